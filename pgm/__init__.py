@@ -15,13 +15,19 @@ from pgm.learn import fit, g_test, g_tests
 from pgm.models.dgm import DGM
 from pgm.models.gates import And, Deterministic, NoisyMax, NoisyOr, Or
 from pgm.models.undirected import MRF, FactorGraph
+from pgm.taggers import metrics
+from pgm.taggers.hmm import HMMTagger
+from pgm.taggers.loglinear import CRF
+from pgm.taggers.memm import MEMM
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "CRF",
     "DGM",
     "HMM",
     "MAX_PRODUCT",
+    "MEMM",
     "MRF",
     "SUM_PRODUCT",
     "And",
@@ -31,6 +37,7 @@ __all__ = [
     "FactorGraph",
     "FormatError",
     "Gaussian",
+    "HMMTagger",
     "ImpossibleEvidence",
     "InvalidModel",
     "InvalidQuestion",
@@ -50,5 +57,6 @@ __all__ = [
     "g_tests",
     "load",
     "load_evidence",
+    "metrics",
     "save",
 ]

@@ -3,8 +3,10 @@
 import sys
 import warnings
 from collections.abc import Hashable, Iterable, Sequence
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 
 class PGMError(Exception):
@@ -43,6 +45,22 @@ class FormatError(PGMError, ValueError):
 
 class MissingExtra(PGMError, ImportError):
     """A feature needs a library that is not installed."""
+
+
+_PACKAGES = {
+    "draw": '"pygraphviz>=2"',
+    "torch": "torch",
+    "dask": '"dask[distributed]"',
+    "sklearn": "scikit-learn",
+}
+
+
+def extra(module: str, feature: str, name: str) -> Any:
+    """Import a module that comes with one of pgm's extras."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise MissingExtra(f'{feature} needs the "{name}" extra: pip install {_PACKAGES[name]}') from None
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:

@@ -1,7 +1,10 @@
+import shlex
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 import pgm
+from pgm.cli import main
 from pgm.engine import jit
 from tests.paths import PATHS
 
@@ -29,3 +32,17 @@ def ab():
     net.add("A", 2, [0.6, 0.4])
     net.add("B", 2, [[0.9, 0.1], [0.2, 0.8]], parents=["A"])
     return net
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Run a command line in an empty folder, and return what it prints."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0):
+        assert main(shlex.split(line)) == status
+        out, err = capsys.readouterr()
+        assert not (out if status == 2 else err)
+        return err if status == 2 else out
+
+    return run

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pgm.io.corpora import read_batches
+
 DATA = Path(os.environ.get("PGM_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public data sets are absent; set PGM_DATA")
@@ -21,3 +23,17 @@ def uai_answers(instance):
     log10_z = float((DATA / f"uai/{instance}.uai.PR").read_text().split()[1])
     words = iter((DATA / f"uai/{instance}.uai.MAR").read_text().split()[2:])
     return log10_z, np.array([float(next(words)) for size in words for _ in range(int(size))])
+
+
+def corpus(name):
+    """A file's tokens as rows of cells, without the labels; and the labels."""
+    x, y = [], []
+    for form, sentences in read_batches(DATA / "corpora" / name, None, None):
+        column = form.label_column(sentences[0], None)
+        x += [[row[:column] for row in sentence.rows] for sentence in sentences]
+        y += [[row[column] for row in sentence.rows] for sentence in sentences]
+    return x, y
+
+
+def words(x):
+    return [[row[0] for row in sentence] for sentence in x]

@@ -5,6 +5,7 @@ tables are dicts from tuples of states to numbers.
 """
 
 import math
+import re
 from collections import defaultdict
 from decimal import Decimal
 from itertools import pairwise, product
@@ -72,3 +73,22 @@ def all_paths(edges, starts, goals):
                 yield from extend([*path, b])
 
     return [path for start in starts for path in extend([start])]
+
+
+def template_features(template, sentence):
+    """Each token's expanded lines, built as strings."""
+    lines = [
+        re.split(r"%x\[(.+?),(.+?)\]", line) for line in template.split("\n") if line[:1] in ("U", "B") and line != "B"
+    ]
+    lines = [
+        ("%s".join(each[::3]), list(zip(map(int, each[1::3]), map(int, each[2::3]), strict=True))) for each in lines
+    ]
+    n = len(sentence)
+
+    def cell(at, column):
+        return sentence[at][column] if 0 <= at < n else f"_B{at}" if at < 0 else f"_B+{at - n + 1}"
+
+    return [
+        [text % tuple([cell(t + offset, column) for offset, column in cells]) for text, cells in lines]
+        for t in range(n)
+    ]

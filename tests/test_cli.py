@@ -1,7 +1,6 @@
 import csv
 import json
 import math
-import shlex
 import warnings
 
 import pytest
@@ -14,18 +13,11 @@ GARDEN = pgm.VariableElimination(pgm.load("example:garden"))
 
 
 @pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def run(run, tmp_path):
     (tmp_path / "m.uai").write_text("MARKOV 3 2 2 2 2 2 0 1 1 2 4 0 3 2 2 2 1 9")
     (tmp_path / "m.evid").write_text("1 2 0")
     (tmp_path / "m.uai.query").write_text("1 0")
     (tmp_path / "signs.bif").write_text("variable a=b {type discrete[2] {<7, >=7};} probability(a=b) {table .2 .8;}")
-
-    def run(line, status=0):
-        assert main(shlex.split(line)) == status
-        out, err = capsys.readouterr()
-        assert not (out if status == 2 else err)
-        return err if status == 2 else out
 
     return run
 

@@ -55,6 +55,7 @@ PRINTED = {
     "chain_as_elimination": "The Viterbi path is the general argmax: True",
     "decoders": "Marginal decoding: b c, with probability 0.00",
     "three_junctions": "Explaining away",
+    "label_bias": "MEMM: r i b is read as rob\nCRF: r i b is read as rib",
     "ngram": "the _ sat: cat",
     "colourings": "Colourings: 120\nLowest price: 40",
     "six_variables": "induced width 4",

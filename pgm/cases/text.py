@@ -2,10 +2,12 @@
 
 import gzip
 import os
+import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import BinaryIO, TypeAlias
+from contextlib import contextmanager, nullcontext
+from io import BufferedReader
+from typing import BinaryIO, TypeAlias, cast
 
 import webencodings
 
@@ -15,8 +17,12 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 
 @contextmanager
-def opened(path: FilePath) -> Iterator[BinaryIO | gzip.GzipFile]:
-    with open(path, "rb") as raw:
+def opened(path: FilePath, allows_stdin: bool = False) -> Iterator[BinaryIO | gzip.GzipFile]:
+    with (
+        nullcontext(cast("BufferedReader", sys.stdin.buffer))
+        if allows_stdin and path == "-"
+        else open(path, "rb") as raw
+    ):
         try:
             yield gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:

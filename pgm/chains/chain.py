@@ -286,10 +286,18 @@ class Chain:
             raise impossible_sequence(self, 0)
 
 
-def chain_of(scores: Scores, labels: Variable, is_batch: bool, max_memory: float | str, n_jobs: int | None) -> Chain:
-    """A chain around scores that are known to be valid."""
+def chain_of(
+    scores: Scores,
+    labels: Variable,
+    is_batch: bool,
+    max_memory: float | str,
+    n_jobs: int | None,
+    applied: Constraints | None = None,
+) -> Chain:
+    """A chain around scores that are known to be valid, and to keep to any `applied` constraints."""
     chain = object.__new__(Chain)
     chain._set_up(scores, labels, is_batch, max_memory, n_jobs)
+    chain._constraints = applied
     return chain
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgm.chains.scores import Scores
-from pgm.engine.ragged import Bools, Floats
+from pgm.engine.ragged import Bools, Floats, Ints
 from pgm.errors import InvalidModel, InvalidQuestion, UnknownName, listing
 from pgm.factors.coding import encode
 from pgm.factors.variable import State, Variable
@@ -31,6 +31,14 @@ class Constraints(NamedTuple):
 
     def combined(self, other: "Constraints") -> "Constraints":
         return Constraints(*(a if b is None else b if a is None else a & b for a, b in zip(self, other, strict=True)))
+
+    def at_ends(self, starts: Ints, n_labels: int) -> Bools:
+        """The labels that `first` and `last` allow at each position of some sequences."""
+        mask, is_filled = np.ones((starts[-1], n_labels), np.bool_), starts[1:] > starts[:-1]
+        for ends, allowed in ((starts[:-1], self.first), (starts[1:] - 1, self.last)):
+            if allowed is not None:
+                mask[ends[is_filled]] &= allowed
+        return mask
 
     def applied_to(self, scores: Scores) -> Scores:
         opening, closing = dict(scores.opening), dict(scores.closing)
@@ -63,14 +71,18 @@ def of_scheme(labels: Variable, scheme: str) -> Constraints:
     return Constraints(np.where(goes_on, continues, ~must_go_on[:, None]), None, ~goes_on, ~must_go_on)
 
 
-def _parts(label: State, letters: str) -> tuple[str, str]:
-    """A label's prefix and the kind of its entity."""
+def tag_parts(label: State) -> tuple[str, str] | None:
+    """A label's prefix and the kind of its entity, if it has that form."""
     tag = _TAG.fullmatch(label) if isinstance(label, str) else None
-    prefix = _SYNONYMS.get(tag[1], tag[1] or "O") if tag else "?"
-    if not tag or prefix not in f"O{letters}":
+    return (_SYNONYMS.get(tag[1], tag[1] or "O"), tag[2] or "") if tag else None
+
+
+def _parts(label: State, letters: str) -> tuple[str, str]:
+    parts = tag_parts(label)
+    if not parts or parts[0] not in f"O{letters}":
         forms = ", ".join(f"{letter}-X" for letter in letters)
         raise InvalidModel(f"the label {label!r} does not fit the scheme, whose labels look like O, {forms}")
-    return prefix, tag[2] or ""
+    return parts
 
 
 def entity_labels(labels: Variable, kind: str, length: int, is_followed: bool) -> list[list[State]]:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from pgm.engine.chain.run import ChainRun, RowSource
 from pgm.engine.chain.trellis import Layout
-from pgm.engine.ragged import Floats, Ints, ints, starts_of
+from pgm.engine.ragged import Floats, Ints, ints, offsets_in, starts_of
 from pgm.errors import InvalidModel, TooLarge
 from pgm.factors.checks import MOST_ENTRIES, as_floats
 
@@ -28,7 +28,7 @@ class Scores:
     unary: RowSource
     picks: Ints | None  # if given, position t has the scores unary[picks[t]]
     transitions: Floats | None  # order + 1 axes, and before them one for the step if each has its own
-    opening: dict[int, Floats]  # by the number of first labels that the table sees
+    opening: dict[int, Floats]  # by the number of first labels seen; beside per-step tables, may be one a sequence
     closing: dict[int, Floats]
 
     @property
@@ -42,7 +42,16 @@ class Scores:
     @cached_property
     def offsets(self) -> Ints:
         """How far each position lies into its sequence."""
-        return np.arange(self.n_positions) - self.starts[:-1].repeat(self.lengths)
+        return offsets_in(self.starts)
+
+    @property
+    def has_own_tables(self) -> bool:
+        return self.transitions is not None and self.transitions.ndim > self.order + 1
+
+    @property
+    def table_offsets(self) -> Ints:
+        """For each of the engine's tables, how far into a sequence its step leads."""
+        return self.offsets[self.offsets > 0] if self.has_own_tables else np.arange(1, self.order + 1)
 
     def unary_at(self, positions: slice = slice(None)) -> Floats:
         return self.unary[positions] if self.picks is None else self.unary[:][self.picks[positions]]
@@ -65,18 +74,27 @@ class Scores:
 
     def arranged(self, n_jobs: int | None) -> ChainRun:
         k, depth = self.n_labels, max(self.order, 1)
-        steps = np.zeros((0, 1)) if self.transitions is None else self.transitions
-        own_tables = starts_of(np.maximum(self.lengths - self.order, 0)) if steps.ndim > depth + 1 else ints([])
-        tables = steps.reshape(-1, k, k ** (depth - 1), k) if self.order else np.empty((0, 1, 1, 1))
-        if depth > 1:  # the steps before there is a full history carry the tables of the first labels
-            early = [np.broadcast_to(self.opening.get(n, 0.0), (k,) * (depth + 1)) for n in range(2, depth + 1)]
-            tables = np.concatenate([np.reshape(early, (-1, *tables.shape[1:])), tables])
+        tables, own_tables = np.empty((0, 1, 1, 1)), ints([])
+        if self.transitions is not None:
+            tables = self._with_first_steps(self.transitions).reshape(-1, k, k ** (depth - 1), k)
+            own_tables = starts_of(np.maximum(self.lengths - 1, 0)) if self.has_own_tables else own_tables
         ends = np.zeros((depth + 1, k**depth))
         ends[0, :k], ends[0, k:] = self.opening.get(1, 0.0), -np.inf
         for n, table in self.closing.items():
             ends[n:] += np.tile(table.ravel(), k ** (depth - n))
         layout = Layout(k, k ** (depth - 1), self.order, self.starts, own_tables)
         return ChainRun(layout, tables, ends, self.unary, self.picks, n_jobs)
+
+    def _with_first_steps(self, steps: Floats) -> Floats:
+        """The steps that lack a full history carry the tables of the first labels."""
+        if self.order == 1:
+            return steps
+        k, offsets = self.n_labels, self.table_offsets
+        tables = np.zeros((len(offsets), *[k] * (self.order + 1)))
+        tables[offsets >= self.order] = steps
+        for n in self.opening.keys() - {1}:
+            tables[offsets == n - 1] = self.opening[n].reshape(-1, *[1] * (self.order + 1 - n), *[k] * n)
+        return tables
 
 
 def read_scores(

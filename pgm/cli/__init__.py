@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from pgm import __version__
-from pgm.cli import check, convert, draw, fit, plan, query, sample, uai
+from pgm.cli import check, convert, draw, fit, plan, query, sample, score, tag, train, uai
 from pgm.errors import PGMError
 
 _COMMANDS = {
@@ -20,6 +20,9 @@ _COMMANDS = {
     "fit": fit,
     "convert": convert,
     "uai": uai,
+    "train": train,
+    "tag": tag,
+    "score": score,
 }
 _ERROR, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from pgm.cli import options
 from pgm.io import save
-from pgm.io.formats import writer_for
+from pgm.io.formats import check_destination
 from pgm.learn import fit
 
 
@@ -20,8 +20,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    writer_for(arguments.output)  # a wrong suffix should not wait for the fit
+    model = options.Typed(arguments).model
+    check_destination(model, arguments.output)
     settings = {name: getattr(arguments, name) for name in ("pseudocount", "max_iterations", "tolerance", "seed")}
-    fitted = fit(options.Typed(arguments).model, arguments.data, **settings, **options.reading(arguments)._asdict())
+    fitted = fit(model, arguments.data, **settings, **options.reading(arguments)._asdict())
     save(fitted, arguments.output)
     print(repr(fitted.report).strip("<>"))

@@ -14,6 +14,7 @@ from pgm.inference.limits import MAX_MEMORY, MAX_WORK
 from pgm.inference.variable_elimination import VariableElimination
 from pgm.io import load, load_evidence
 from pgm.io.source import is_number
+from pgm.models.model import Model
 
 
 def add_model(parser: ArgumentParser) -> None:
@@ -23,10 +24,14 @@ def add_model(parser: ArgumentParser) -> None:
     parser.add_argument("--encoding", help="of any file that does not say its own (default: utf-8)")
 
 
-def add_engine(parser: ArgumentParser) -> None:
-    parser.add_argument("--order", default="auto", help=f"auto (default), {', '.join(HEURISTICS)}, or names: A,B,C")
+def add_resources(parser: ArgumentParser) -> None:
     parser.add_argument("--jobs", type=int, metavar="N", help="threads (default: one a core)")
     parser.add_argument("--max-memory", default=MAX_MEMORY, metavar="SIZE", help="default: %(default)s")
+
+
+def add_engine(parser: ArgumentParser) -> None:
+    parser.add_argument("--order", default="auto", help=f"auto (default), {', '.join(HEURISTICS)}, or names: A,B,C")
+    add_resources(parser)
     parser.add_argument(
         "--max-work", default=MAX_WORK, type=float, metavar="N", help="multiply-adds (default: %(default)g)"
     )
@@ -56,7 +61,10 @@ class Typed:
     def __init__(self, arguments: Namespace) -> None:
         self._arguments = arguments
         is_typed = is_structure(arguments.model) and not os.path.exists(arguments.model)
-        self.model = read_structure(arguments.model) if is_typed else load(arguments.model, encoding=arguments.encoding)
+        model = read_structure(arguments.model) if is_typed else load(arguments.model, encoding=arguments.encoding)
+        if not isinstance(model, Model):
+            raise InvalidQuestion(f"{arguments.model} holds a {type(model).__name__}, but this command takes a graph")
+        self.model = model
         self._names = {str(name): name for name in self.model.structure.names}
 
     def name(self, text: str) -> Name:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pgm.cases.text import FilePath
-from pgm.errors import InvalidQuestion, MissingExtra, TooLarge
+from pgm.errors import InvalidQuestion, TooLarge, extra
 from pgm.io.writing import writing
 
 INK, SHADE, BAR, MARK, FAINT = "#222222", "#d4d4d4", "#3d7ab8", "#d1495b", "#cfcfcf"
@@ -19,10 +19,7 @@ class Picture:
     """Shows itself in a notebook. `svg` is text, `png` is bytes, and `save` writes either."""
 
     def __init__(self, layout: str, is_directed: bool, **attributes: object) -> None:
-        try:
-            import pygraphviz
-        except ImportError:
-            raise MissingExtra('drawing needs the "draw" extra: pip install "pygraphviz>=2"') from None
+        pygraphviz = extra("pygraphviz", "drawing", "draw")
         self._layout = layout
         self._graph: Any = pygraphviz.AGraph(directed=is_directed, strict=False, pad=0.15, **attributes)
         self._graph.node_attr.update(

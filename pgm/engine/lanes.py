@@ -48,6 +48,11 @@ def lane(lanes: Lanes, position: int) -> float:
 
 
 @helper(inline=True)
+def whole_lanes(n: int) -> int:
+    return (n + WIDTH - 1) // WIDTH * WIDTH
+
+
+@helper(inline=True)
 def accumulate(semiring: int, total: Lanes, a: Lanes, b: Lanes) -> Lanes:
     """total + a * b, in PLAIN_SUM or LOG_MAX."""
     return plus_product(total, a, b) if semiring == PLAIN_SUM else max_with_sum(total, a, b)

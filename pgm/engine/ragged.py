@@ -57,6 +57,11 @@ def starts_of(lengths: Ints | Bools) -> Ints:
     return starts
 
 
+def offsets_in(starts: Ints) -> Ints:
+    """How far each item lies into its piece."""
+    return np.arange(starts[-1]) - starts[:-1].repeat(starts[1:] - starts[:-1])
+
+
 @helper(inline=True, allocates=True)
 def row(ragged: Ragged, index: int) -> Ints:
     return ragged.items[ragged.starts[index] : ragged.starts[index + 1]]

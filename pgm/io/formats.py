@@ -4,22 +4,37 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from pgm.cases.text import FilePath
-from pgm.errors import FormatError, InvalidModel, listing
+from pgm.chains.hmm import HMM
+from pgm.errors import FormatError, InvalidModel, TooLarge, listing
+from pgm.io import archive
 from pgm.io.assembly import Assembly
 from pgm.io.bif import read_bif, write_bif
+from pgm.io.document import Reader, as_text, headed
 from pgm.io.hugin import read_hugin, write_hugin
-from pgm.io.native import read_json, write_json
-from pgm.io.source import Source, read_bytes
+from pgm.io.native import GRAPHS, GraphReader, write_json
+from pgm.io.sequence_models import TAGGERS, as_document, read_sequence_model
+from pgm.io.source import MOST_BYTES, Source, read_bytes
 from pgm.io.uai import read_uai, write_uai
 from pgm.io.writing import writing
 from pgm.io.xdsl import read_xdsl, write_xdsl
 from pgm.io.xml import parse_xml
 from pgm.io.xmlbif import read_xmlbif, write_xmlbif
 from pgm.models.model import Model
+from pgm.taggers.tagger import Tagger
 
 _EXAMPLES = Path(__file__).parent / "examples"
+
+
+def read_json(source: Source, members: dict[str, bytes] | None = None) -> Any:
+    reader = Reader(source)
+    document = reader.document([*GRAPHS, "hmm", *TAGGERS])
+    if document["kind"] in GRAPHS:
+        return GraphReader(reader).model(document)
+    return read_sequence_model(reader, document, members or {})
+
 
 # A format's suffix, its reader, and what marks its text when the suffix says nothing.
 _TEXT_READERS: dict[str, tuple[Callable[[Source], Model], str]] = {
@@ -40,14 +55,18 @@ _WRITERS = {
 }
 
 
-def load(path: FilePath, *, encoding: str | None = None) -> Model:
-    """Read a model from a BIF, XMLBIF, NET, XDSL, UAI or JSON file, gzipped or not.
+def load(path: FilePath, *, encoding: str | None = None) -> Any:
+    """Read a graph from a BIF, XMLBIF, NET, XDSL, UAI or JSON file, or an HMM or tagger that `save` wrote.
 
     "example:NAME" is one of the bundled models. `encoding` is for text that is not UTF-8 and does not say so.
     """
     if isinstance(path, str) and path.startswith("example:"):
         path = _example(path.removeprefix("example:"))
     name, data = os.fspath(path), read_bytes(path)
+    if data.startswith(archive.MARK):
+        return read_json(*archive.unpacked(name, data))
+    if data.startswith(b"lCRF"):
+        raise FormatError(f"{name} is a model of CRFsuite's, which pgm does not read; train on the same data")
     if _XML_START.match(data):
         return _from_xml(name, data, encoding)
     source = Source.of(name, data, encoding or "utf-8")
@@ -59,23 +78,37 @@ def load(path: FilePath, *, encoding: str | None = None) -> Model:
     raise source.error(0, f"the text is not in a known format ({', '.join(_WRITERS)})")
 
 
-def save(model: Model, path: FilePath) -> None:
-    """Write a model in the format that the suffix names, gzipped after ".gz". Only .json holds every model."""
-    if not isinstance(model, Model):
-        raise InvalidModel(f"save takes a model and then a path, not a {type(model).__name__}")
-    text = writer_for(path)(model)
+def save(model: Model | HMM | Tagger, path: FilePath) -> None:
+    """Write a graph in the format that the suffix names, gzipped after ".gz". Only .json holds every graph.
+
+    An HMM or a tagger is written as JSON after ".json", and otherwise as an archive that loads sooner.
+    """
+    check_destination(model, path)
+    suffix = _suffix(os.fspath(path))
     try:
-        data = text.encode()
+        if isinstance(model, Model):
+            data = _WRITERS[suffix](model).encode()
+        else:
+            document = headed(as_document(model))
+            data = as_text(document).encode() if suffix == ".json" else archive.packed(document)
     except UnicodeEncodeError as error:
-        raise FormatError(f"a name or state holds {text[error.start]!r}, which is not valid text") from None
+        raise FormatError(f"a name or state holds {error.object[error.start]!r}, which is not valid text") from None
+    if len(data) > MOST_BYTES:
+        raise TooLarge(f"{os.fspath(path)} would pass the limit of {MOST_BYTES:,} bytes, and could not be loaded")
     with writing(path) as file:
         file.write(data)
 
 
-def writer_for(path: FilePath) -> Callable[[Model], str]:
-    if (suffix := _suffix(os.fspath(path))) not in _WRITERS:
-        raise FormatError(f"{os.fspath(path)}: the name must end in one of {', '.join(_WRITERS)}")
-    return _WRITERS[suffix]
+def check_destination(model: object, path: FilePath) -> None:
+    """Fail as `save` would, so that a wrong name need not wait for a long fit."""
+    if not isinstance(model, Model | HMM | Tagger):
+        raise InvalidModel(f"save takes a model and then a path, not a {type(model).__name__}")
+    name, suffix = os.fspath(path), _suffix(os.fspath(path))
+    if isinstance(model, Model) and suffix not in _WRITERS:
+        raise FormatError(f"{name}: the name must end in one of {', '.join(_WRITERS)}")
+    if not isinstance(model, Model) and suffix in _WRITERS.keys() - {".json"}:
+        raise FormatError(f"{name}: {suffix} files hold graphs; name a {type(model).__name__} .pgm or .json")
+    os.stat(os.path.dirname(name) or ".")
 
 
 def _from_xml(name: str, data: bytes, encoding: str | None) -> Model:

@@ -1,25 +1,21 @@
-"""pgm's own JSON format, which holds any model exactly. `docs/json.md` describes it."""
+"""Graphs in pgm's own JSON format, which holds any of them exactly. `docs/json.md` describes it."""
 
 import json
-import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from pgm.errors import FormatError, InvalidModel, PGMError, listing
+from pgm.errors import InvalidModel, listing
 from pgm.factors.factor import Factor, stored_form
-from pgm.factors.variable import Name, Variable, repeated
+from pgm.factors.variable import Name, Variable
 from pgm.io.assembly import Assembly
-from pgm.io.source import Source
+from pgm.io.document import VERSION, Reader, check_keys, label_in, labels_in, plain
 from pgm.models.dgm import DGM
 from pgm.models.gates import And, Gate, GateChain, NoisyMax, NoisyOr, Or
 from pgm.models.model import Model
 from pgm.models.undirected import MRF, FactorGraph, Undirected, convert
 
-VERSION = 1
-_KINDS: dict[str, type[Model]] = {"dgm": DGM, "mrf": MRF, "factor_graph": FactorGraph}
+GRAPHS: dict[str, type[Model]] = {"dgm": DGM, "mrf": MRF, "factor_graph": FactorGraph}
 _MOST_COUNTED_STATES = 10_000_000  # in all the variables whose states are given as a number
 _GATE_KEYS = {
     "noisy_or": ["strengths", "leak", "off"],
@@ -29,50 +25,14 @@ _GATE_KEYS = {
 }
 
 
-def read_json(source: Source) -> Model:
-    try:
-        document = json.loads(source.text, object_pairs_hook=_without_repeats)
-    except json.JSONDecodeError as error:
-        raise source.error(error.pos, f"this is not valid JSON: {error.msg}") from None
-    except (RecursionError, ValueError) as error:
-        raise FormatError(
-            f"{source.name}: {'the JSON is nested too deeply' if isinstance(error, RecursionError) else error}"
-        ) from None
-    return _Reader(source).model(document)
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(entry := dict(pairs)) < len(pairs):
-        raise ValueError(f"the key {repeated(key for key, _ in pairs)!r} stands twice in one object")
-    return entry
-
-
-class _Reader:
-    def __init__(self, source: Source) -> None:
-        self._source, self._room = source, Assembly(source)
-
-    @contextmanager
-    def _at(self, place: str) -> Iterator[None]:
-        """A value of the wrong type fails wherever it is first used, and is reported here by its place."""
-        try:
-            yield
-        except KeyError as error:
-            raise FormatError(
-                f"{self._source.name}, {place}: {error if isinstance(error, PGMError) else f'{error} is missing'}"
-            ) from None
-        except (PGMError, TypeError, ValueError, RecursionError) as error:
-            raise FormatError(f"{self._source.name}, {place}: {error}") from None
+class GraphReader:
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._room = reader, Assembly(reader.source)
 
     def model(self, document: Any) -> Model:
-        with self._at("at the top"):
-            if not isinstance(document, dict) or document.get("format") != "pgm":
-                raise InvalidModel('a model file has "format": "pgm"')
-            if document["version"] != VERSION:
-                raise InvalidModel(f"this pgm reads version {VERSION}, not {document['version']!r}; a newer one may")
-            if document["kind"] not in _KINDS:
-                raise InvalidModel(f"the kind must be one of {listing(_KINDS)}")
+        with self._reader.at("at the top"):
             is_directed = document["kind"] == "dgm"
-            _check_keys(
+            check_keys(
                 document, ["format", "version", "kind", "variables", *([] if is_directed else ["factors", "links"])]
             )
             entries, factors, links = (
@@ -83,34 +43,34 @@ class _Reader:
         parents: dict[Name, list[Name]] = {}
         states, states_left = {}, _MOST_COUNTED_STATES
         for number, entry in enumerate(entries):
-            with self._at(f"variables[{number}]"):
-                _check_keys(
+            with self._reader.at(f"variables[{number}]"):
+                check_keys(
                     entry, ["name", "states", *(["parents", "table", "log_table", "gate"] if is_directed else [])]
                 )
-                if (name := _label(entry["name"])) in parents:
+                if (name := label_in(entry["name"])) in parents:
                     raise InvalidModel(f"{name!r} is declared twice")
-                parents[name] = _labels(entry.get("parents", []))
+                parents[name] = labels_in(entry.get("parents", []))
                 if "states" in entry:
                     is_counted = isinstance(entry["states"], int)
                     if (states_left := states_left - (entry["states"] if is_counted else 0)) < 0:
                         raise InvalidModel(f"the file passes the limit of {_MOST_COUNTED_STATES:,} states")
-                    states[name] = Variable(name, entry["states"] if is_counted else _labels(entry["states"])).states
-        with self._at("variables"):
+                    states[name] = Variable(name, entry["states"] if is_counted else labels_in(entry["states"])).states
+        with self._reader.at("variables"):
             net = DGM.from_parents(parents, states)
         known = dict(net.variables)
         if is_directed:
             for number, (entry, name) in enumerate(zip(entries, parents, strict=True)):
-                with self._at(f"variables[{number}] ({name!r})"):
+                with self._reader.at(f"variables[{number}] ({name!r})"):
                     if entry.keys() & {"table", "log_table", "gate"}:
                         net.set_table(name, self._table(entry, _variables(known, [*parents[name], name])))
             return net
         tables = []
         for number, entry in enumerate(factors):
-            with self._at(f"factors[{number}]"):
-                _check_keys(entry, ["variables", "table", "log_table"])
-                tables.append(self._table(entry, _variables(known, _labels(entry["variables"]))))
-        with self._at("links"):
-            scopes = [tuple(_labels(link)) for link in links]
+            with self._reader.at(f"factors[{number}]"):
+                check_keys(entry, ["variables", "table", "log_table"])
+                tables.append(self._table(entry, _variables(known, labels_in(entry["variables"]))))
+        with self._reader.at("links"):
+            scopes = [tuple(labels_in(link)) for link in links]
             net.check_known(name for scope in scopes for name in scope)
         return convert(net, MRF if document["kind"] == "mrf" else FactorGraph, tables, scopes)
 
@@ -130,10 +90,10 @@ class _Reader:
 def _gate(entry: dict[str, Any], family: tuple[Variable, ...]) -> Gate:
     if entry["type"] not in _GATE_KEYS:
         raise InvalidModel(f"a gate's type is one of {listing(_GATE_KEYS)}")
-    _check_keys(entry, ["type", *_GATE_KEYS[entry["type"]]])
+    check_keys(entry, ["type", *_GATE_KEYS[entry["type"]]])
     if entry["type"] == "noisy_max":
-        return NoisyMax(entry["effects"], entry.get("leak"), _labels(entry["levels"]) if "levels" in entry else None)
-    off = dict(map(_labels, entry.get("off", [])))
+        return NoisyMax(entry["effects"], entry.get("leak"), labels_in(entry["levels"]) if "levels" in entry else None)
+    off = dict(map(labels_in, entry.get("off", [])))
     if entry["type"] == "noisy_or":
         return NoisyOr(entry["strengths"], entry.get("leak", 0.0), off)
     return Or(off) if entry["type"] == "or" else And(off)
@@ -145,39 +105,22 @@ def _variables(known: dict[Name, Variable], names: list[Name]) -> tuple[Variable
     return tuple(known[name] for name in names)
 
 
-def _check_keys(entry: Any, allowed: list[str]) -> None:
-    if not isinstance(entry, dict):
-        raise InvalidModel(f"expected an object with the keys {listing(allowed)}")
-    if strangers := sorted(entry.keys() - {*allowed, "comment"}):
-        raise InvalidModel(f"{strangers[0]!r} is not one of the keys {listing(allowed)}")
-
-
-def _label(value: Any) -> Any:
-    return tuple(map(_label, value)) if isinstance(value, list) else value
-
-
-def _labels(values: Any) -> list[Any]:
-    if not isinstance(values, list):
-        raise InvalidModel(f"expected a list, not {values!r:.40}")
-    return list(map(_label, values))
-
-
 def write_json(model: Model) -> str:
     structure, variables = model.structure, model.variables
-    entries: dict[Name, dict[str, Any]] = {name: {"name": _plain(name)} for name in structure.names}
+    entries: dict[Name, dict[str, Any]] = {name: {"name": plain(name)} for name in structure.names}
     for name, variable in variables.items():
-        entries[name]["states"] = _plain(variable.states)
+        entries[name]["states"] = plain(variable.states)
     lists: dict[str, list[Any]] = {"variables": list(entries.values())}
     if isinstance(model, DGM):
         for name in filter(structure.parents.get, structure.names):
-            entries[name]["parents"] = _plain(tuple(structure.parents[name]))
+            entries[name]["parents"] = plain(tuple(structure.parents[name]))
         for table in model.tables:
             entries[table.variables[-1].name] |= _numbers(table)
     elif isinstance(model, Undirected):
-        lists["factors"] = [{"variables": _plain(tuple(each.names)), **_numbers(each)} for each in model.factors]
+        lists["factors"] = [{"variables": plain(tuple(each.names)), **_numbers(each)} for each in model.factors]
         if links := structure.scopes[len(model.factors) :]:
-            lists["links"] = [_plain(tuple(link)) for link in links]
-    kind = next(word for word, each in _KINDS.items() if isinstance(model, each))
+            lists["links"] = [plain(tuple(link)) for link in links]
+    kind = next(word for word, each in GRAPHS.items() if isinstance(model, each))
     # One variable or factor a line reads well, and keeps differences small.
     parts = [f'"format": "pgm", "version": {VERSION}, "kind": "{kind}"']
     for key, items in lists.items():
@@ -189,18 +132,7 @@ def write_json(model: Model) -> str:
 def _numbers(table: Factor | GateChain) -> dict[str, Any]:
     if isinstance(table, GateChain):
         rule = table.rule
-        effects, levels = [each.tolist() for each in rule.effects], _plain(tuple(rule.levels or ()))
+        effects, levels = [each.tolist() for each in rule.effects], plain(tuple(rule.levels or ()))
         return {"gate": {"type": "noisy_max", "effects": effects, "leak": rule.leak, "levels": levels}}
     values, in_logs = stored_form(table)
     return {"log_table": np.where(values == -np.inf, None, values).tolist()} if in_logs else {"table": values.tolist()}  # type: ignore[call-overload]
-
-
-def _plain(label: Any) -> Any:
-    label = label.item() if isinstance(label, np.generic) else label
-    if isinstance(label, tuple):
-        return list(map(_plain, label))
-    if label is None or type(label) in (str, int, bool) or (type(label) is float and math.isfinite(label)):
-        return label
-    raise FormatError(
-        f"JSON cannot hold the label {label!r}; labels may be text, finite numbers, Booleans, None or tuples"
-    )

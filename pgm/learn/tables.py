@@ -11,7 +11,7 @@ from pgm.factors.factor import Factor, adopt
 from pgm.factors.variable import Name, Variable
 from pgm.learn.counting import Expectations, Scope, seen_counts
 from pgm.learn.em import Report, Settings, climb
-from pgm.learn.optimise import maximise
+from pgm.learn.optimise import descend
 from pgm.models.conditional import from_counts
 from pgm.models.dgm import DGM, dgm_of
 from pgm.models.model import Model
@@ -156,19 +156,25 @@ def _undirected(
         logs[is_free] = point * scales
         return logs
 
-    def objective(point: Floats) -> tuple[float, Floats]:
+    def loss(point: Floats) -> tuple[float, Floats]:
         logs = logs_at(point)
         current, counts, value = from_logs(logs), counted, float(counted[is_free] @ logs[is_free])
         if of_data:
             tables, log_weights = of_data(current)
             counts, value = flat(tables) + prior, log_weights + float(prior @ logs)
         expected, log_z = of_model(current)
-        return value / total - log_z, (counts / total - flat(expected))[is_free] * scales
+        return log_z - value / total, (flat(expected) - counts / total)[is_free] * scales
 
     start = np.zeros(len(counted))
     if any(not each.sum() for each in seen) and cases.n_rows:  # a hidden variable's states must start apart
         start = np.log(
             np.maximum(flat([each / each.max() for each in _starts(model, scopes, cases, seen, settings.random)]), 1e-6)
         )
-    point, report = maximise(objective, start[is_free] / scales, settings.max_iterations, settings.tolerance)
-    return from_logs(logs_at(point)), Report(tuple(total * each for each in report.history), report.converged)
+    history: list[float] = []
+    for point, value, slope in descend(loss, start[is_free] / scales):
+        if len(history) == settings.max_iterations:
+            return from_logs(logs_at(point)), Report(tuple(history), False)
+        history.append(-total * value)
+        if settings.tolerance is not None and abs(slope).max(initial=0.0) <= settings.tolerance:
+            break
+    return from_logs(logs_at(point)), Report(tuple(history), True)

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+import tracemalloc
 from itertools import count
 
 
@@ -21,6 +22,16 @@ def _once(call, turn):
     start = time.perf_counter()
     call(turn)
     return time.perf_counter() - start
+
+
+def peak_growth(call):
+    """The most bytes that Python and NumPy held during a call, beyond what they held before."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def duration(value):

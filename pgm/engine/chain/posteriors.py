@@ -13,11 +13,11 @@ import numpy as np
 from pgm.engine.chain.recursion import Sweep
 from pgm.engine.chain.trellis import Layout, Messages, row_at, sequence_at, sizes, table_at
 from pgm.engine.jit import helper, kernel
-from pgm.engine.lanes import WIDTH, load, part, plus_product, splat, store
+from pgm.engine.lanes import WIDTH, load, part, plus_product, splat, store, whole_lanes
 from pgm.engine.ragged import Floats
 from pgm.engine.semirings import log_of
 
-NO_WINDOWS, EACH_WINDOW, WINDOW_TOTALS = range(3)
+NO_WINDOWS, EACH_WINDOW, OWN_TABLES, SHARED_TABLES = range(4)
 
 # Above this total, whatever underflowed had a probability too small for a float anyway.
 _SAFE_TOTAL = 2.0**-80
@@ -28,6 +28,7 @@ def meet(
     sweep: Sweep,
     ahead: Messages,
     behind: Messages,
+    weights: Floats,
     first: int,
     last: int,
     marginals: Floats,
@@ -37,14 +38,14 @@ def meet(
     """Fill `marginals` with a row for each position from `first` up to `last`; NaN if its sequence is impossible.
 
     `windows` starts as zeros, laid out as the forward tables are. It gets the window that ends at each
-    position, or the total of the windows of each table.
+    position, or the total of the windows of each table. `weights`, unless empty, multiply each sequence's results.
     """
     layout = sweep.layout
     scratch = np.zeros(2 * (layout.n_labels * layout.n_middles + WIDTH))
     # Most windows are summed without their table, which is multiplied in once at the end.
-    width = _whole_lanes(layout.n_labels)
-    bare = np.zeros(len(windows) // layout.n_labels * width if mode == WINDOW_TOTALS else 0)
-    _meet(sweep, ahead, behind, first, last, marginals, mode, windows, bare, scratch)
+    width = whole_lanes(layout.n_labels)
+    bare = np.zeros(len(windows) // layout.n_labels * width if mode == SHARED_TABLES else 0)
+    _meet(sweep, ahead, behind, weights, first, last, marginals, mode, windows, bare, scratch)
     for row in range(len(bare) // width):
         for label in range(layout.n_labels):
             entry = row * layout.n_labels + label
@@ -56,6 +57,7 @@ def _meet(
     sweep: Sweep,
     ahead: Messages,
     behind: Messages,
+    weights: Floats,
     first: int,
     last: int,
     marginals: Floats,
@@ -72,6 +74,10 @@ def _meet(
         while layout.starts[sequence + 1] <= position:
             sequence += 1
         out = part(marginals, (position - first) * n_labels, n_labels)
+        share = weights[sequence] if len(weights) else 1.0
+        if share == 0.0:
+            out[:] = 0.0
+            continue
         forward = part(ahead.values, position * n_states, n_states)
         backward = part(behind.values, position * n_states, n_states)
         scores = part(unary, row_at(sweep.unary, position) * n_labels, n_labels)
@@ -86,9 +92,9 @@ def _meet(
             total += weight
         if ahead.in_logs[position] or behind.in_logs[position] or total < _SAFE_TOTAL:
             total = 0.0
-            _labels_on_logs(sweep, ahead, behind, position, out, before)
+            _labels_on_logs(sweep, ahead, behind, position, share, out, before)
         else:
-            factor = 1.0 / total
+            factor = share / total
             for label in range(n_labels):
                 out[label] *= factor
         if mode == NO_WINDOWS or position == layout.starts[sequence]:
@@ -99,15 +105,15 @@ def _meet(
         if ahead.shifts[position]:
             total *= math.exp(ahead.shifts[position])
         if ahead.in_logs[position - 1] or total < _SAFE_TOTAL:
-            _window_on_logs(sweep, ahead, behind, position, table, windows[start:], before, after)
+            _window_on_logs(sweep, ahead, behind, position, table, share, windows[start:], before, after)
             continue
         forward = part(ahead.values, (position - 1) * n_states, n_states)
-        scores, factor = part(unary, row_at(sweep.unary, position - 1) * n_labels, n_labels), 1.0 / total
+        scores, factor = part(unary, row_at(sweep.unary, position - 1) * n_labels, n_labels), share / total
         for older in range(n_middles):
             for label in range(n_labels):
                 state = np.uint64(older * n_labels + label)
                 before[state] = forward[state] * factor * scores[label]
-        if mode == WINDOW_TOTALS:
+        if mode == SHARED_TABLES:
             _add_outer_product(layout, before, after, bare, table)
         else:
             _set_window(
@@ -116,15 +122,10 @@ def _meet(
 
 
 @helper(inline=True)
-def _whole_lanes(n: int) -> int:
-    return (n + WIDTH - 1) // WIDTH * WIDTH
-
-
-@helper(inline=True)
 def _add_outer_product(layout: Layout, before: Floats, after: Floats, totals: Floats, table: int) -> None:
     """Rows of `totals` are padded to whole lanes, and the padding is never read."""
     n_labels, n_middles = sizes(layout)
-    width = _whole_lanes(n_labels)
+    width = whole_lanes(n_labels)
     for middle in range(n_middles):
         for dropped in range(n_labels):
             weight = before[np.uint64(dropped * n_middles + middle)]
@@ -169,7 +170,9 @@ def _log_message(messages: Messages, position: int, state: int, n_states: int) -
 
 
 @helper()
-def _labels_on_logs(sweep: Sweep, ahead: Messages, behind: Messages, position: int, out: Floats, logs: Floats) -> None:
+def _labels_on_logs(
+    sweep: Sweep, ahead: Messages, behind: Messages, position: int, share: float, out: Floats, logs: Floats
+) -> None:
     _log_with_unary(sweep, ahead, position, logs)
     top = -math.inf
     for state in range(len(logs)):
@@ -181,7 +184,7 @@ def _labels_on_logs(sweep: Sweep, ahead: Messages, behind: Messages, position: i
         out[state % len(out)] += weight
         total += weight
     for label in range(len(out)):
-        out[label] /= total
+        out[label] = out[label] / total * share
 
 
 @helper()
@@ -191,6 +194,7 @@ def _window_on_logs(
     behind: Messages,
     position: int,
     table: int,
+    share: float,
     window: Floats,
     before: Floats,
     after: Floats,
@@ -212,4 +216,4 @@ def _window_on_logs(
                     elif stage == 1:
                         total += math.exp(term - top) if term > top - 50.0 else 0.0
                     elif term > top - 750.0:
-                        window[entry] += math.exp(term - top) / total
+                        window[entry] += math.exp(term - top) / total * share

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from pgm.engine.chain.paths import trace_paths
-from pgm.engine.chain.posteriors import EACH_WINDOW, NO_WINDOWS, WINDOW_TOTALS, meet
+from pgm.engine.chain.posteriors import EACH_WINDOW, NO_WINDOWS, OWN_TABLES, SHARED_TABLES, meet
 from pgm.engine.chain.recursion import Sweep, max_sweep, sum_sweep
 from pgm.engine.chain.trellis import BACKWARD, FORWARD, Layout, Messages, Rows, Unary, only_logs, padded, with_plain
 from pgm.engine.k_best import best_first
@@ -152,22 +152,29 @@ class ChainRun:
         last: Floats = logs_in(messages, self.n_states)[0] + messages.scales[0]
         return last
 
-    def marginals(self, with_windows: bool = False) -> tuple[Floats, Floats, Floats]:
-        """The label marginals, the total of each table's windows if wanted, and each log Z."""
-        n_labels = self.layout.n_labels
-        marginals, (fill, totals) = np.empty((self.n_positions, n_labels)), self._meeting()
+    def marginals(self, with_windows: bool = False, weights: Floats = _NO_FLOATS) -> tuple[Floats, Floats, Floats]:
+        """The label marginals, the total of each table's windows if wanted, and each log Z.
+
+        The first two are the gradient of the sum of the log Zs, each times its sequence's weight.
+        """
+        marginals, (fill, totals) = np.empty((self.n_positions, self.layout.n_labels)), self._meeting(weights)
+        size = self.tables.size if with_windows else 0
+        mode = NO_WINDOWS if not size else OWN_TABLES if len(self.layout.own_tables) else SHARED_TABLES
+        windows = np.zeros(size)
 
         def one(piece: tuple[int, int]) -> Floats:
-            windows = np.zeros(self.tables.size if with_windows else 0)
-            fill(*piece, marginals[piece[0] :].ravel(), WINDOW_TOTALS if with_windows else NO_WINDOWS, windows)
-            return windows
+            own = np.zeros(size) if mode == SHARED_TABLES else windows
+            fill(*piece, marginals[piece[0] :].ravel(), mode, own)
+            return own
 
-        windows = np.sum(map_in_threads(one, list(pairwise(self._cuts)), self._n_jobs), axis=0)
+        for own in map_in_threads(one, list(pairwise(self._cuts)), self._n_jobs):
+            if own is not windows:
+                windows += own
         return marginals, self._unflattened(windows), totals
 
     def windows(self) -> tuple[Iterator[tuple[int, Floats, Floats]], Floats]:
         """Block by block, a first position, the marginals, and the window ending at each; and each log Z."""
-        fill, totals = self._meeting()
+        fill, totals = self._meeting(_NO_FLOATS)
         n_labels, size = self.layout.n_labels, self.n_states * self.layout.n_labels if self.layout.order else 0
 
         def block(first: int, last: int) -> tuple[int, Floats, Floats]:
@@ -178,10 +185,10 @@ class ChainRun:
         cuts = [*range(0, self.n_positions, max(1, _ENTRIES_PER_BLOCK // (size or n_labels))), self.n_positions]
         return (block(first, last) for first, last in pairwise(cuts)), totals
 
-    def _meeting(self) -> tuple[Callable[[int, int, Floats, int, Floats], None], Floats]:
+    def _meeting(self, weights: Floats) -> tuple[Callable[[int, int, Floats, int, Floats], None], Floats]:
         (sweep, _), (ahead, behind), totals = self.pass_messages([FORWARD, BACKWARD])
         run = meet.costing(self._seconds)
-        return lambda *rest: run(sweep, ahead, behind, *rest), totals
+        return lambda *rest: run(sweep, ahead, behind, weights, *rest), totals
 
     def _unflattened(self, windows: Floats) -> Floats:
         n_labels = self.layout.n_labels

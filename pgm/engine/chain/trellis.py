@@ -26,7 +26,7 @@ class Layout(NamedTuple):
     n_middles: int  # K^(n-1)
     order: int
     starts: Ints  # of each sequence, and then the total length
-    own_tables: Ints  # for each sequence, its first table among the per-step ones; empty if one is shared
+    own_tables: Ints  # each sequence's first table, if every step has its own; else empty
     # With few labels a step is all loop overhead. A tuple's length is part of its type, so a first-order
     # chain with an item here for each label gets kernels compiled for just that many.
     unrolled: tuple[int, ...] = ()
@@ -69,11 +69,8 @@ def sizes(layout: Layout) -> tuple[int, int]:
 
 @helper(inline=True)
 def table_at(layout: Layout, sequence: int, position: int) -> int:
-    """The table of the step into a position. The n-1 steps that lack a full history come first."""
-    if position < layout.order:
-        return position - 1
-    own = layout.own_tables[sequence] + position - layout.order if len(layout.own_tables) else 0
-    return int(layout.order - 1 + own)
+    """The table of the step into a position. Of shared tables, those for the n-1 steps without a full history lead."""
+    return int(layout.own_tables[sequence] + position if len(layout.own_tables) else min(position, layout.order)) - 1
 
 
 @helper()

@@ -1,0 +1,67 @@
+"""What the tagging commands share: reading sentences in the form that a tagger takes."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from pgm.errors import InvalidModel, InvalidQuestion
+from pgm.io import load
+from pgm.io.corpora import FORMATS, CoNLLU, CRFsuite, Format, Sentence, read_batches
+from pgm.taggers.features import LISTED
+from pgm.taggers.tagger import Tagger
+from pgm.taggers.templates import Template
+from pgm.taggers.weights import Weights
+
+
+def add_reading(parser: ArgumentParser) -> None:
+    parser.add_argument("--format", choices=FORMATS, help="default: as the first sentence shows")
+    parser.add_argument("--label", metavar="COLUMN", help="of CoNLL-U, such as xpos (default: the model's, or upos)")
+    parser.add_argument("--encoding", help="of any file that does not say its own (default: utf-8)")
+
+
+def tokens_of(
+    form: Format, sentences: list[Sentence], template: Template | None, hidden: int | None
+) -> list[list[Any]]:
+    """A template must not read the `hidden` column, which has the labels."""
+    if isinstance(form, CRFsuite):
+        if template:
+            raise InvalidQuestion(f"{form.name} is in CRFsuite's format, which has no columns for a template")
+        return list(map(form.features, sentences))
+    if not template:
+        return [[row[0] for row in each.rows] for each in sentences]
+    first = next((each for each in sentences if each.rows), None)
+    for column in template.columns if first else []:
+        if first and (column == hidden or column >= len(first.rows[0])):
+            cause = "holds the labels" if column == hidden else "this line does not have"
+            raise form.error(
+                first.first_line + first.places[0], f"{template.reader_of(column)} (from 0), which {cause}"
+            )
+    return [each.rows for each in sentences]
+
+
+def labels_of(form: Format, sentence: Sentence, column: str | None) -> list[str]:
+    position = form.label_column(sentence, column)
+    return [row[position] for row in sentence.rows]
+
+
+def load_tagger(path: str) -> Tagger:
+    if not isinstance(tagger := load(path), Tagger):
+        raise InvalidModel(f"{path} holds a {type(tagger).__name__}, not a tagger; pgm train makes one")
+    return tagger
+
+
+def for_tagging(
+    tagger: Tagger, path: str, arguments: Namespace
+) -> Iterator[tuple[Format, list[Sentence], list[list[Any]]]]:
+    features = tagger.learnt.features if isinstance(tagger.learnt, Weights) else None
+    is_listed = features is not None and features.kind == LISTED
+    for form, sentences in read_batches(
+        path, arguments.format or ("crfsuite" if is_listed else None), arguments.encoding
+    ):
+        if is_listed != isinstance(form, CRFsuite):
+            raise InvalidQuestion(
+                f"the model was trained on {'lists of features' if is_listed else 'words or columns'}, "
+                f"but {form.name} is {'not ' * is_listed}in CRFsuite's format"
+            )
+        hidden = form.label_column(sentences[0], tagger.column) if isinstance(form, CoNLLU) and tagger.column else None
+        yield form, sentences, tokens_of(form, sentences, features.template if features else None, hidden)

@@ -1,0 +1,86 @@
+"""Score labels: token accuracy, and entity precision, recall and F1 as conlleval counts them."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from itertools import zip_longest
+
+from pgm.cli import corpus, tag
+from pgm.errors import FormatError, InvalidQuestion
+from pgm.io.corpora import Columns, CRFsuite, Format, Sentence, read_batches
+from pgm.taggers.metrics import Counts, evaluate
+
+Pair = tuple[list[str], list[str]]
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "gold", nargs="?", default="-", metavar="GOLD", help="alone, its last two columns are gold and predicted"
+    )
+    parser.add_argument("predicted", nargs="?", metavar="PREDICTED", help="the same tokens with other labels")
+    parser.add_argument("--model", metavar="MODEL", help="predict with this tagger")
+    parser.add_argument("--json", action="store_true", help="print JSON, with shares from 0 to 1")
+    tag.add_decoding(parser)
+    corpus.add_reading(parser)
+
+
+def run(arguments: Namespace) -> None:
+    if arguments.model and arguments.predicted:
+        raise InvalidQuestion("give either a file of predictions or --model")
+    pairs = list((_by_model if arguments.model else _in_two_files if arguments.predicted else _in_one_file)(arguments))
+    result = evaluate([gold for gold, _ in pairs], [predicted for _, predicted in pairs])
+    if not arguments.json:
+        print(result)
+        return
+    data = {
+        "tokens": result.n_tokens,
+        "accuracy": result.accuracy,
+        **(_data(result.entities) if result.by_kind else {}),
+    }
+    print(json.dumps(data | {"by_kind": {kind: _data(each) for kind, each in result.by_kind.items()}}, indent=2))
+
+
+def _data(counts: Counts) -> dict[str, float]:
+    return {"precision": counts.precision, "recall": counts.recall, "f1": counts.f1, **counts._asdict()}
+
+
+def _sentences(path: str, kind: str | None, arguments: Namespace) -> Iterator[tuple[Format, Sentence]]:
+    for form, sentences in read_batches(path, kind, arguments.encoding):
+        yield from ((form, sentence) for sentence in sentences if sentence.rows)
+
+
+def _by_model(arguments: Namespace) -> Iterator[Pair]:
+    tagger = tag.decoding_tagger(arguments)
+    for form, sentences, x in corpus.for_tagging(tagger, arguments.gold, arguments):
+        for sentence, labels in zip(sentences, tagger.predict(x, arguments.decoder), strict=True):
+            yield corpus.labels_of(form, sentence, arguments.label or tagger.column), list(map(str, labels))
+
+
+def _in_one_file(arguments: Namespace) -> Iterator[Pair]:
+    golds, predictions, name = set(), set(), arguments.gold
+    for form, sentence in _sentences(arguments.gold, arguments.format, arguments):
+        if type(form) is not Columns:
+            raise InvalidQuestion(f"{form.name} has one label a token; give a file of predictions too, or --model")
+        last, name = form.label_column(sentence, None), form.name
+        gold, predicted = ([row[column] for row in sentence.rows] for column in (last - 1, last))
+        golds.update(gold)
+        predictions.update(predicted)
+        yield gold, predicted
+    if len(golds) > 1 and len(golds & predictions) < len(predictions) / 4:  # such as parts of speech, and chunks
+        raise FormatError(f"{name}: the last two columns must be gold and predicted labels, but they are not alike")
+
+
+def _in_two_files(arguments: Namespace) -> Iterator[Pair]:
+    kind = None if arguments.format == "crfsuite" else arguments.format  # tagging that format writes columns
+    both = _sentences(arguments.gold, arguments.format, arguments), _sentences(arguments.predicted, kind, arguments)
+    for gold, predicted in zip_longest(*both):
+        if gold is None or predicted is None:
+            form, sentence = gold or predicted
+            raise form.error(sentence.first_line, "the other file has ended before this sentence")
+        words, others = ([row[0] for row in sentence.rows] for _, sentence in (gold, predicted))
+        if len(words) != len(others) or (words != others and not isinstance(gold[0], CRFsuite)):
+            raise predicted[0].error(
+                predicted[1].first_line, f"the words are not those at line {gold[1].first_line} of {gold[0].name}"
+            )
+        wanted, found = (corpus.labels_of(form, sentence, arguments.label) for form, sentence in (gold, predicted))
+        yield wanted, found

@@ -1,0 +1,211 @@
+"""Tagged text in CoNLL columns, CoNLL-U or CRFsuite's format: a token a line, and a blank line after a sentence."""
+
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+from pgm.cases.text import FilePath, decoded, opened
+from pgm.errors import FormatError, InvalidQuestion, listing
+
+CONLLU_COLUMNS = ("form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+LONGEST_SENTENCE = 200_000_000  # characters
+_BLOCK = 2**20
+_WORD_ID, _OTHER_ID = re.compile(r"[0-9]+"), re.compile(r"[0-9]+[-.][0-9]+")
+_ATTRIBUTE = re.compile(r"((?:[^:\\]|\\.?)*)(?::(.*))?")
+_ESCAPE = re.compile(r"\\([:\\])")
+
+
+class Sentence(NamedTuple):
+    first_line: int
+    lines: list[str]  # as written, comments and all
+    rows: list[list[str]]  # each token's cells
+    places: Sequence[int]  # each token's place among the lines
+
+
+class Format(ABC):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @abstractmethod
+    def sentence(self, first_line: int, lines: list[str]) -> Sentence: ...
+
+    @abstractmethod
+    def label_column(self, sentence: Sentence, column: str | None) -> int: ...
+
+    @abstractmethod
+    def tagged(
+        self, sentence: Sentence, column: str | None, labels: list[str], notes: list[list[str]] | None
+    ) -> list[str]:
+        """The sentence's lines with these labels, and with some notes on each token."""
+
+    def error(self, line: int, cause: str) -> FormatError:
+        return FormatError(f"{self.name}, line {line}: {cause}")
+
+
+class Columns(Format):
+    """Cells are parted by tabs, or in a line without tabs by spaces. The label is the last."""
+
+    _first: tuple[int, int] | None = None  # a line, and how many cells it has
+
+    def sentence(self, first_line: int, lines: list[str]) -> Sentence:
+        rows = [line.split("\t" if "\t" in line else " ") for line in lines]
+        if (
+            any("" in row for row in rows)
+            or " \t" in (text := "\t".join(lines))
+            or "\t " in text
+            or text != text.strip(" ")
+        ):
+            rows = [self._cells(line.strip(" \t")) for line in lines]
+        line, width = self._first = self._first or (first_line, len(rows[0]))
+        if set(map(len, rows)) != {width}:
+            place = next(place for place, row in enumerate(rows) if len(row) != width)
+            cause = f"this line has {len(rows[place])} columns, but line {line} has {width}"
+            raise self.error(first_line + place, f"{cause}; every line that is not blank is a token")
+        return Sentence(first_line, lines, rows, range(len(lines)))
+
+    def _cells(self, line: str) -> list[str]:
+        return [text for cell in line.split("\t" if "\t" in line else " ") if (text := cell.strip(" "))]
+
+    def label_column(self, sentence: Sentence, column: str | None) -> int:
+        if len(sentence.rows[0]) < 2:
+            raise self.error(sentence.first_line, "a line needs a word and then a label, parted by tabs or spaces")
+        return len(sentence.rows[0]) - 1
+
+    def tagged(
+        self, sentence: Sentence, column: str | None, labels: list[str], notes: list[list[str]] | None
+    ) -> list[str]:
+        gap = " " if len(sentence.rows[0]) > 1 and not any("\t" in line for line in sentence.lines) else "\t"
+        gap = "\t" if any(" " in label for label in labels) else gap
+        added = (
+            [[label] for label in labels] if notes is None else [[a, *b] for a, b in zip(labels, notes, strict=True)]
+        )
+        return [gap.join(row + more) for row, more in zip(self._kept(sentence), added, strict=True)]
+
+    def _kept(self, sentence: Sentence) -> list[list[str]]:
+        return sentence.rows
+
+
+class CRFsuite(Columns):
+    """The label, and then attributes, each `name` or `name:value`, parted by tabs."""
+
+    def sentence(self, first_line: int, lines: list[str]) -> Sentence:
+        return Sentence(first_line, lines, [line.split("\t") for line in lines], range(len(lines)))
+
+    def label_column(self, sentence: Sentence, column: str | None) -> int:
+        return 0
+
+    def features(self, sentence: Sentence) -> list[Any]:
+        return [self._token(sentence.first_line + place, line) for place, line in enumerate(sentence.lines)]
+
+    def _token(self, number: int, line: str) -> Any:
+        text = line.partition("\t")[2]
+        if "\\\\" not in text and text.count(":") == text.count("\\:"):
+            return list(filter(None, text.replace("\\:", ":").split("\t")))
+        values: dict[str, float] = {}
+        for cell in filter(None, text.split("\t")):
+            name, value = _ATTRIBUTE.findall(cell)[0]
+            name = _ESCAPE.sub(r"\1", name)
+            try:
+                values[name] = values.get(name, 0.0) + float(value or 1)
+            except ValueError:
+                raise self.error(number, f"in {cell!r:.60}, what follows the colon is no number; write \\:") from None
+        return values
+
+    def _kept(self, sentence: Sentence) -> list[list[str]]:
+        return [[row[0] or "_"] for row in sentence.rows]
+
+
+class CoNLLU(Format):
+    """Rows leave out the ID, so that the word is column 0 here too. Ranges and empty nodes are no tokens."""
+
+    def sentence(self, first_line: int, lines: list[str]) -> Sentence:
+        rows, places = [], []
+        for place, line in enumerate(lines):
+            if line.startswith("#"):
+                continue
+            number, *cells = line.strip(" \t").split("\t")
+            if len(cells) != len(CONLLU_COLUMNS) or "" in cells:
+                n_cells = len(cells) + 1 - cells.count("")
+                raise self.error(
+                    first_line + place, f"CoNLL-U has 10 columns parted by tabs, but this line fills {n_cells}"
+                )
+            if _WORD_ID.fullmatch(number):
+                rows.append(cells)
+                places.append(place)
+                if int(number[:20]) != len(rows):
+                    raise self.error(first_line + place, f"word {len(rows)} of a sentence has the ID {number:.20}")
+            elif not _OTHER_ID.fullmatch(number):
+                raise self.error(first_line + place, f"{number!r:.40} is no ID such as 3, 3-4 or 8.1")
+        return Sentence(first_line, lines, rows, places)
+
+    def label_column(self, sentence: Sentence, column: str | None) -> int:
+        if (name := (column or "upos").lower()) not in CONLLU_COLUMNS[1:]:
+            raise InvalidQuestion(f"the label's column is one of {listing(CONLLU_COLUMNS[1:])}, not {column!r}")
+        return CONLLU_COLUMNS.index(name)
+
+    def tagged(
+        self, sentence: Sentence, column: str | None, labels: list[str], notes: list[list[str]] | None
+    ) -> list[str]:
+        lines, target = list(sentence.lines), self.label_column(sentence, column)
+        for token, (place, row) in enumerate(zip(sentence.places, sentence.rows, strict=True)):
+            cells = [*row[:target], labels[token], *row[target + 1 :]]
+            if notes is not None:
+                kept = [each for each in cells[-1].split("|") if each != "_" and not each.startswith("Marginals=")]
+                cells[-1] = "|".join([*kept, "Marginals=" + ",".join(notes[token]).replace("|", "\\p")])
+            lines[place] = "\t".join([str(token + 1), *cells])
+        return lines
+
+
+FORMATS: dict[str, type[Format]] = {"columns": Columns, "conllu": CoNLLU, "crfsuite": CRFsuite}
+
+
+def read_batches(path: FilePath, kind: str | None, encoding: str | None) -> Iterator[tuple[Format, list[Sentence]]]:
+    """The sentences of a file, or of standard input for "-", as they arrive. The first can tell the format."""
+    name, form = "standard input" if path == "-" else os.fspath(path), None
+    with opened(path, allows_stdin=True) as file:
+        blocks = iter(lambda: file.read1(_BLOCK), b"")  # type: ignore[union-attr]
+        for paragraphs in _paragraphs(name, decoded(name, blocks, encoding or "utf-8")):
+            form = form or FORMATS[kind or _kind_of(name, paragraphs[0][1])](name)
+            yield form, [form.sentence(*each) for each in paragraphs]
+
+
+def _paragraphs(name: str, texts: Iterator[str]) -> Iterator[list[tuple[int, list[str]]]]:
+    """Runs of lines that are not blank, each with its first line's number."""
+    rest, n_lines, ended_in_return = "", 0, False
+    lines: list[str] = []
+    size = 0
+    for text in chain(texts, ["\n\n\n"]):
+        text, ended_in_return = text[ended_in_return and text[0] == "\n" :], text[-1] == "\r"
+        if (size := size + len(text)) > LONGEST_SENTENCE:
+            cause = f"a sentence passes the limit of {LONGEST_SENTENCE:,} characters; a blank line ends one"
+            raise FormatError(f"{name}, line {n_lines + 1 - len(lines)}: {cause}")
+        first, *whole = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        rest += first
+        if not whole:
+            continue
+        whole, rest, found = [rest, *whole[:-1]], whole[-1], []
+        for line in whole:
+            n_lines += 1
+            if line.strip(" \t"):
+                lines.append(line)
+                continue
+            if lines:
+                found.append((n_lines - len(lines), lines))
+            lines, size = [], 0
+        if found:
+            yield found
+
+
+def _kind_of(name: str, lines: list[str]) -> str:
+    rows = [line.split("\t") for line in lines if not line.startswith("#")]
+    is_numbered = bool(rows) and len(rows[0]) == 10 and re.fullmatch(r"1|1-[0-9]+|0\.1", rows[0][0])
+    if is_numbered or ".conllu" in os.path.basename(name).lower() or lines[0].startswith(("# sent_id", "# newdoc")):
+        return "conllu"
+    cells = [cell for row in rows for cell in row[1:]]
+    has_attributes = (
+        len(cells) > len(rows) and sum(":" in cell[1:] or "=" in cell[1:] for cell in cells) > len(cells) / 2
+    )
+    return "crfsuite" if has_attributes or "crfsuite" in os.path.basename(name).lower() else "columns"

@@ -1,0 +1,125 @@
+"""How good some predicted labels are: by token, and by entity as conlleval counts them.
+
+Any `flat_NAME` is scikit-learn's metric `NAME` over all the tokens, as in sklearn-crfsuite.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from operator import eq
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgm.chains.constraints import tag_parts
+from pgm.errors import InvalidQuestion, extra
+from pgm.factors.display import columns
+from pgm.taggers.features import Sentences
+from pgm.taggers.gold import check_aligned, read_weights
+
+Labels = Iterable[Iterable[Any]]
+
+
+class Counts(NamedTuple):
+    """Entities in the gold labels, in the predicted ones, and in both. A share of nothing is zero."""
+
+    gold: int
+    predicted: int
+    correct: int
+
+    @property
+    def precision(self) -> float:
+        return self.correct / max(self.predicted, 1)
+
+    @property
+    def recall(self) -> float:
+        return self.correct / max(self.gold, 1)
+
+    @property
+    def f1(self) -> float:
+        return 2 * self.correct / max(self.gold + self.predicted, 1)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`entities` counts all kinds together. Labels such as parts of speech mark none."""
+
+    n_tokens: int
+    accuracy: float
+    entities: Counts
+    by_kind: dict[str, Counts]
+
+    def __repr__(self) -> str:
+        rows = [
+            [kind, *(f"{100 * share:.2f}" for share in (each.precision, each.recall, each.f1)), *map(str, each)]
+            for kind, each in [("all", self.entities), *self.by_kind.items()]
+        ]
+        table = columns([["entities", "precision", "recall", "F1", "gold", "predicted", "correct"], *rows])
+        return f"accuracy {100 * self.accuracy:.2f}% of {self.n_tokens:,} tokens" + f"\n{table}" * bool(self.by_kind)
+
+
+def evaluate(y_true: Labels, y_pred: Labels) -> Evaluation:
+    """Token accuracy, and entity precision, recall and F1. An entity is right if its kind and both ends are."""
+    gold, predicted = _aligned(y_true, y_pred)
+    parts = {label: tag_parts(label) for label in {*gold.items, *predicted.items}}
+    # Among parts of speech, "E" or "S" is no prefix.
+    has_entities = all(parts.values()) or any(each and each[1] for each in parts.values())
+    wanted, found = (_entities(each, parts) if has_entities else set() for each in (gold, predicted))
+    counters = [Counter(kind for kind, _, _ in each) for each in (wanted, found, wanted & found)]
+    by_kind = {kind: Counts(*(each[kind] for each in counters)) for kind in sorted(counters[0] | counters[1])}
+    accuracy = sum(map(eq, gold.items, predicted.items)) / len(gold.items)
+    return Evaluation(len(gold.items), accuracy, Counts(*(each.total() for each in counters)), by_kind)
+
+
+def _entities(labels: Sentences, parts: dict[Any, tuple[str, str] | None]) -> set[tuple[str, int, int]]:
+    """A label that cannot go on with the entity before it starts a new one, whatever its prefix."""
+    entities, firsts = set(), set(labels.starts.tolist())
+    start, before, open_kind = 0, "O", ""
+    for position, (prefix, kind) in enumerate([*(parts[label] or ("O", "") for label in labels.items), ("O", "")]):
+        if not (before in "BI" and prefix in "IE" and kind == open_kind and position not in firsts):
+            if before != "O":
+                entities.add((open_kind, start, position))
+            start = position
+        before, open_kind = prefix, kind
+    return entities
+
+
+def entity_f1_score(y_true: Labels, y_pred: Labels) -> float:
+    """The F1 of `evaluate` over all entities, as a scorer takes it."""
+    return evaluate(y_true, y_pred).entities.f1
+
+
+def flat_accuracy_score(y_true: Labels, y_pred: Labels, sample_weight: Any = None) -> float:
+    """The share of tokens that are right. The weights are the sentences'."""
+    gold, predicted = _aligned(y_true, y_pred)
+    weights = read_weights(sample_weight, len(gold.starts) - 1).repeat(np.diff(gold.starts))
+    return float(np.average(list(map(eq, gold.items, predicted.items)), weights=weights))
+
+
+def sequence_accuracy_score(y_true: Labels, y_pred: Labels) -> float:
+    """The share of sentences that are right throughout."""
+    gold, predicted = _aligned(y_true, y_pred)
+    wrong = np.flatnonzero(~np.fromiter(map(eq, gold.items, predicted.items), np.bool_))
+    return 1.0 - len(np.unique(gold.starts.searchsorted(wrong, side="right"))) / (len(gold.starts) - 1)
+
+
+def __getattr__(name: str) -> Callable[..., Any]:
+    if not name.startswith("flat_"):
+        raise AttributeError(f"pgm.metrics has no attribute {name!r}")
+    metric = getattr(extra("sklearn.metrics", name, "sklearn"), name.removeprefix("flat_"))
+
+    def flat(y_true: Labels, y_pred: Labels, *args: Any, **kwargs: Any) -> Any:
+        if args:  # scikit-learn takes these by name alone
+            (kwargs["beta" if name == "flat_fbeta_score" else "labels"],) = args
+        return metric(*(each.items for each in _aligned(y_true, y_pred)), **kwargs)
+
+    flat.__name__ = flat.__qualname__ = name
+    return globals().setdefault(name, flat)  # type: ignore[no-any-return]  # kept, so that pickle finds the same one
+
+
+def _aligned(y_true: Labels, y_pred: Labels) -> tuple[Sentences, Sentences]:
+    gold, predicted = Sentences.of(y_true, "y_true"), Sentences.of(y_pred, "y_pred")
+    check_aligned(gold, predicted, "the gold labels", "the prediction")
+    if not gold.items:
+        raise InvalidQuestion("there are no tokens to score")
+    return gold, predicted

@@ -1,0 +1,70 @@
+"""Which attributes each token has. An *attribute* is a fact about the input, such as "suffix=ing"."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm.engine.ragged import Bools, Floats, Ints, Ragged, starts_of
+from pgm.inference.limits import Limits
+
+# Gives each name its number, or -1 if the model does not know it.
+Numbering = Callable[[Iterable[str]], Ints]
+ALL_ONES = np.empty(0)
+_ENTRIES_PER_BLOCK = 2**16
+
+
+class Occurrences(NamedTuple):
+    """A sparse matrix with a row a token and a column an attribute."""
+
+    starts: Ints
+    attributes: Ints
+    values: Floats = ALL_ONES
+
+    @classmethod
+    def joined(cls, n_tokens: int, parts: list[tuple[Ints, Ints, Floats]]) -> "Occurrences":
+        """From lists of tokens, attributes and values."""
+        tokens, attributes = np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+        order, values = tokens.argsort(kind="stable"), ALL_ONES
+        if any(len(part[2]) for part in parts):
+            values = np.concatenate([each if len(each) else np.ones(len(own)) for own, _, each in parts])[order]
+        return cls(starts_of(np.bincount(tokens, minlength=n_tokens)), attributes[order], values)
+
+    @property
+    def n_tokens(self) -> int:
+        return len(self.starts) - 1
+
+    def tokens(self) -> Ints:
+        """The token of each entry."""
+        return Ragged(self.starts, self.attributes).owners()
+
+    def where(self, wanted: Bools) -> "Occurrences":
+        values = self.values[wanted] if len(self.values) else ALL_ONES
+        return Occurrences(*Ragged(self.starts, self.attributes).where(wanted), values)
+
+    def of_tokens(self, first: int, last: int) -> "Occurrences":
+        entries = slice(self.starts[first], self.starts[last])
+        return Occurrences(
+            self.starts[first : last + 1] - entries.start, self.attributes[entries], self.values[entries]
+        )
+
+
+def place(starts: Ints, token: int) -> str:
+    """Where a token of some sentences that lie end to end is, for a message."""
+    sentence = int(starts.searchsorted(token, side="right")) - 1
+    return f"sentence {sentence}, token {token - starts[sentence]}"
+
+
+def even_cuts(starts: Ints, n_pieces: int) -> list[int]:
+    """The sentences at which pieces with about as many tokens each start, and then their number."""
+    inner = starts.searchsorted(starts[-1] * np.arange(1, n_pieces) // n_pieces).tolist() if n_pieces > 1 else []
+    return sorted({0, *inner, len(starts) - 1})
+
+
+def blocks_of(starts: Ints, width: int, limits: Limits) -> list[int]:
+    """Cuts into pieces that stay in a core's cache, at `width` entries a token."""
+    if starts[-1] * width < _ENTRIES_PER_BLOCK:
+        return even_cuts(starts, 1)
+    longest = int(np.diff(starts).max())
+    limits.check_bytes(48.0 * longest * width, f"a sentence of {longest:,} tokens", "or split the sentence")
+    return even_cuts(starts, min(int(starts[-1]) * width // _ENTRIES_PER_BLOCK + 1, len(starts)))

@@ -1,0 +1,145 @@
+"""What every tagger does with its chains."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from itertools import pairwise
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from pgm.chains import constraints as rules
+from pgm.chains.chain import Chain, chain_of
+from pgm.chains.constraints import Constraints
+from pgm.chains.scores import Scores
+from pgm.engine.ragged import Ints
+from pgm.engine.threads import map_in_threads
+from pgm.errors import ImpossibleEvidence, InvalidQuestion
+from pgm.factors.variable import State, Variable
+from pgm.inference.limits import MAX_WORK, Limits, read_limits
+from pgm.inference.settings import checked_jobs
+from pgm.taggers.estimator import Estimator
+from pgm.taggers.features import Sentences
+from pgm.taggers.metrics import flat_accuracy_score
+from pgm.taggers.occurrences import blocks_of
+
+T = TypeVar("T")
+Text = Iterable[Iterable[Any]]
+# From where some sentences start among the tokens, to their scores.
+Scorer = Callable[[Ints], Scores]
+
+DECODERS: dict[str, Callable[[Chain], Any]] = {
+    "viterbi": lambda chain: chain.argmax().assignment,
+    "marginal": Chain.marginal_decode,
+}
+
+
+class Tagger(Estimator, ABC):
+    """`X` is a list of sentences, each a list of tokens, and `y` has their labels in the same shape."""
+
+    constraints: Any
+    max_memory: float | str
+    n_jobs: int | None
+    column: str | None = None  # of a CoNLL-U file, if the labels came from one
+
+    @abstractmethod
+    def fit(self, X: Text, y: Text, sample_weight: Any = None) -> Self:
+        """Learn from labelled sentences. A sentence of weight two counts as two of it."""
+
+    @abstractmethod
+    def _scorer(self, sentences: Sentences) -> tuple[Scorer, int]:
+        """Also how many entries a token takes in the chain's tables."""
+
+    @property
+    def learnt(self) -> Any:
+        if "_learnt" not in vars(self):
+            raise NotFitted(f"this {type(self).__name__} has not learnt anything yet; call fit first")
+        return vars(self)["_learnt"]
+
+    @learnt.setter
+    def learnt(self, model: Any) -> None:
+        self._learnt = model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_learnt" in vars(self)
+
+    @property
+    def classes_(self) -> list[State]:
+        """The labels, in the order of a chain's columns."""
+        return list(self.learnt.labels.states)
+
+    def chain(self, sentence: Iterable[Any]) -> Chain:
+        """One sentence's chain, for its k best paths, entity probabilities, samples or further constraints."""
+        sentences = Sentences.of([sentence])
+        scorer, width = self._scorer(sentences)
+        blocks_of(sentences.starts, width, self._limits)
+        return self._chain(scorer(sentences.starts), False, self.n_jobs)
+
+    def answers(self, X: Text, question: Callable[[Chain], T]) -> list[T]:
+        """Ask each of the batches into which the sentences are cut, on all cores."""
+        sentences = Sentences.of(X)
+        scorer, width = self._scorer(sentences)
+        spans = list(pairwise(blocks_of(sentences.starts, width, self._limits)))
+
+        def answer(span: tuple[int, int]) -> T:
+            scores = scorer(sentences.starts[span[0] : span[1] + 1])
+            chain = self._chain(scores, True, 1 if len(spans) > 1 else self.n_jobs)
+            if self.constraints is not None and (impossible := chain.argmax().impossible):
+                raise ImpossibleEvidence(f"the constraints allow no labels for sentence {span[0] + impossible[0]}")
+            return question(chain)
+
+        return map_in_threads(answer, spans, checked_jobs(self.n_jobs))
+
+    def predict(self, X: Text, decoder: str = "viterbi") -> list[list[State]]:
+        """The likeliest labels of each sentence; with `decoder="marginal"`, those with the fewest expected errors."""
+        if decoder not in DECODERS:
+            raise InvalidQuestion(f"the decoder is 'viterbi' or 'marginal', not {decoder!r}")
+        batches = self.answers(X, lambda chain: by_sentence(chain, DECODERS[decoder](chain).tolist()))
+        return [labels for batch in batches for labels in batch]
+
+    def predict_marginals(self, X: Text) -> list[list[dict[State, float]]]:
+        """For each token of each sentence, the probability of every label."""
+
+        def as_dicts(chain: Chain) -> list[list[dict[State, float]]]:
+            labels = chain.labels
+            return by_sentence(chain, [dict(zip(labels, row)) for row in chain.marginals().tolist()])  # noqa: B905
+
+        return [sentence for batch in self.answers(X, as_dicts) for sentence in batch]
+
+    def predict_single(self, sentence: Iterable[Any]) -> list[State]:
+        """`predict` for one sentence."""
+        return self.predict([sentence])[0]
+
+    def predict_marginals_single(self, sentence: Iterable[Any]) -> list[dict[State, float]]:
+        """`predict_marginals` for one sentence."""
+        return self.predict_marginals([sentence])[0]
+
+    def score(self, X: Text, y: Text, sample_weight: Any = None) -> float:
+        """The share of tokens that `predict` gets right."""
+        return flat_accuracy_score(y, self.predict(X), sample_weight)
+
+    @property
+    def _limits(self) -> Limits:
+        return read_limits(self.max_memory, MAX_WORK)
+
+    def legal(self, labels: Variable) -> Constraints:
+        """What `constraints` allow among these labels."""
+        if self.constraints is None:
+            return Constraints()
+        read = rules.of_scheme if isinstance(self.constraints, str) else rules.of_transitions
+        return read(labels, self.constraints)
+
+    def _chain(self, scores: Scores, is_batch: bool, n_jobs: int | None) -> Chain:
+        labels = self.learnt.labels
+        legal = None if self.constraints is None else self.legal(labels)
+        return chain_of(self._constrained(scores, legal), labels, is_batch, self.max_memory, n_jobs, legal)
+
+    def _constrained(self, scores: Scores, legal: Constraints | None) -> Scores:
+        return scores if legal is None else legal.applied_to(scores)
+
+
+class NotFitted(InvalidQuestion, AttributeError):
+    """An AttributeError too, so that `hasattr(tagger, "classes_")` works as in scikit-learn."""
+
+
+def by_sentence(chain: Chain, items: list[T]) -> list[list[T]]:
+    return [items[start:stop] for start, stop in pairwise([0, *np.cumsum(chain.lengths).tolist()])]
