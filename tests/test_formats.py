@@ -206,7 +206,7 @@ FILLERS = [b"", *(each.encode() for each in '{}()[];"9-, <>/|:'), b"/*", b"\xff"
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "sample",
-    [*FOREIGN, "uai", "uai.gz", "json", "noisy.xdsl", *sorted(MODELS.iterdir())],
+    [*FOREIGN, "uai", "uai.gz", "json", "noisy.xdsl", *sorted(MODELS.glob("*.json"))],
     ids=lambda each: Path(each).name,
 )
 def test_a_damaged_file_gives_a_model_or_a_format_error(folder, sample):

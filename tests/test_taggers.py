@@ -7,6 +7,8 @@ from itertools import product
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pytest import approx
 from sklearn.base import clone
 from sklearn.metrics import make_scorer
@@ -15,6 +17,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 import pgm
 from pgm import metrics
 from pgm.taggers.hmm import interpolated
+from pgm.taggers.vocabulary import Names, Vocabulary
 from tests.data import corpus, needs_data
 
 X = [each.split() for each in ["the dog runs", "a cat sleeps", "the cat runs", "dogs run", "a dog sleeps", "run"]]
@@ -179,3 +182,12 @@ MISTAKES = {
 def test_a_mistake_is_named(message):
     with pytest.raises(pgm.PGMError, match=message):
         MISTAKES[message]()
+
+
+@given(st.lists(st.lists(st.text(st.sampled_from("ab:\0é\ud800"), max_size=3)), max_size=4))
+def test_a_vocabulary_numbers_names_as_a_dict_does(batches):
+    vocabulary, numbers = Vocabulary(), {}
+    for names in batches:
+        assert vocabulary.find(Names.of(names)).tolist() == [numbers.get(name, -1) for name in names]
+        assert vocabulary.add(Names.of(names)).tolist() == [numbers.setdefault(name, len(numbers)) for name in names]
+    assert pickle.loads(pickle.dumps(vocabulary)).names.tolist() == list(numbers)

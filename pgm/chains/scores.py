@@ -37,7 +37,7 @@ class Scores:
 
     @cached_property
     def lengths(self) -> Ints:
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
 
     @cached_property
     def offsets(self) -> Ints:

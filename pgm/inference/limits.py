@@ -1,6 +1,7 @@
 """Limits on memory and work, checked before anything is allocated."""
 
 import re
+from functools import lru_cache
 from numbers import Real
 from typing import NamedTuple
 
@@ -45,17 +46,20 @@ class Limits(NamedTuple):
 
 
 def read_limits(max_memory: float | str, max_work: float) -> Limits:
-    memory = max_memory
-    if isinstance(max_memory, str):
-        parts = re.fullmatch(r"\s*(\d+\.?\d*(?:e\d+)?)\s*((?:[kmgt]i?)?)b?\s*", max_memory.lower())
-        memory = float(parts[1]) * _UNITS[parts[2]] if parts else 0
-    if not isinstance(memory, Real) or not memory > 0:
+    memory = _bytes_in(max_memory) if isinstance(max_memory, str) else max_memory
+    if not isinstance(memory, float | Real) or not memory > 0:
         raise InvalidQuestion(
             f'max_memory must be a positive number of bytes or a size like "512MB", not {max_memory!r}'
         )
-    if not isinstance(max_work, Real) or not max_work > 0:
+    if not isinstance(max_work, float | Real) or not max_work > 0:
         raise InvalidQuestion(f"max_work must be a positive number of multiply-adds, not {max_work!r}")
     return Limits(float(memory), float(max_work))
+
+
+@lru_cache(maxsize=16)
+def _bytes_in(size: str) -> float:
+    parts = re.fullmatch(r"\s*(\d+\.?\d*(?:e\d+)?)\s*((?:[kmgt]i?)?)b?\s*", size.lower())
+    return float(parts[1]) * _UNITS[parts[2]] if parts else 0.0
 
 
 def bytes_text(n_bytes: float) -> str:

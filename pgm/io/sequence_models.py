@@ -21,6 +21,7 @@ from pgm.taggers.loglinear import CRF
 from pgm.taggers.memm import MEMM
 from pgm.taggers.tagger import Tagger
 from pgm.taggers.templates import Template
+from pgm.taggers.vocabulary import Names, Vocabulary
 from pgm.taggers.weights import Weights
 
 TAGGERS: dict[str, type[Tagger]] = {"crf": CRF, "memm": MEMM, "hmm_tagger": HMMTagger}
@@ -51,7 +52,7 @@ def as_document(model: HMM | Tagger) -> dict[str, Any]:
                 "history": learnt.report.history,
                 "converged": learnt.report.converged,
             },
-            "attributes": list(features.numbers),
+            "attributes": features.attributes,
             **{name: {"keys": learnt.keys[n], "weights": learnt.values[n]} for n, name in enumerate(GROUPS)},
         }
     parameters.update({name: _parameter(value) for name, value in parameters.items()})
@@ -116,7 +117,7 @@ def _read_hmm(document: dict[str, Any], array: Callable[[Any], Any]) -> HMM:
 def _read_counts(document: dict[str, Any], labels: Variable, array: ArrayReader) -> Counted:
     check_keys(document, [*_TOP, "labels", "column", "parameters", "words", "emissions", "steps"])
     words, emissions, steps = (
-        _texts(document, "words"),
+        _vocabulary(document, "words").names.tolist(),
         array(document["emissions"], float),
         array(document["steps"], float),
     )
@@ -124,7 +125,7 @@ def _read_counts(document: dict[str, Any], labels: Variable, array: ArrayReader)
         raise InvalidModel("emissions needs a row a word, and each axis of steps one more entry than there are labels")
     if not all(((each >= 0.0) & (each < _LARGEST_WEIGHT)).all() and each.any() for each in (emissions, steps)):
         raise InvalidModel("counts must be finite, not negative, and not all zero")
-    return Counted(labels, list(words), emissions, steps)
+    return Counted(labels, words, emissions, steps)
 
 
 def _read_weights(reader: Reader, document: dict[str, Any], labels: Variable, array: ArrayReader) -> Weights:
@@ -136,14 +137,14 @@ def _read_weights(reader: Reader, document: dict[str, Any], labels: Variable, ar
             raise InvalidModel(f"markov_order is 0, 1 or 2, with at most {_MOST_TRANSITIONS:,} transitions")
         if tokens not in (WORDS, LISTED, COLUMNS) or (tokens == COLUMNS) != isinstance(text, str):
             raise InvalidModel(f"tokens is one of {listing([WORDS, LISTED, COLUMNS])}, and the last has a template")
-        features = Features(tokens, None if text is None else Template(text), _texts(document, "attributes"))
+        features = Features(tokens, None if text is None else Template(text), _vocabulary(document, "attributes"))
         training = document["training"]
         report = Report(tuple(map(float, training["history"])), bool(training["converged"]))
         weights = Weights(labels, order, features, [], [], int(training["n_weights"]), report)
     for group, name in enumerate(GROUPS):
         with reader.at(name):
             keys, values = array(document[name]["keys"], np.int64), array(document[name]["weights"], float)
-            n_rows = (len(features.numbers) if group <= EDGES else 1) * (N_LABELS_SEEN[group] <= order + 1)
+            n_rows = (len(features.vocabulary) if group <= EDGES else 1) * (N_LABELS_SEEN[group] <= order + 1)
             if keys.ndim != 1 or keys.shape != values.shape or not (abs(values) < _LARGEST_WEIGHT).all():
                 raise InvalidModel("each key needs one finite weight")
             bounded = np.concatenate([[-1], keys, [n_rows * weights.width(group)]])
@@ -154,10 +155,10 @@ def _read_weights(reader: Reader, document: dict[str, Any], labels: Variable, ar
     return weights
 
 
-def _texts(document: dict[str, Any], key: str) -> dict[str, int]:
+def _vocabulary(document: dict[str, Any], key: str) -> Vocabulary:
     texts = document[key]
     if not isinstance(texts, list) or not set(map(type, texts)) <= {str}:
         raise InvalidModel(f"{key} must be a list of texts")
-    if len(numbers := dict(zip(texts, range(len(texts)), strict=True))) < len(texts):
+    if len(vocabulary := Vocabulary(Names.of(texts))) < len(texts):
         raise InvalidModel(f"{key} has a text twice")
-    return numbers
+    return vocabulary

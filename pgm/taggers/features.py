@@ -1,9 +1,8 @@
 """From sentences to numbered attributes, in one of three ways."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import chain, count, repeat
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from pgm.errors import InvalidQuestion
 from pgm.taggers.listed import BadToken, listed
 from pgm.taggers.occurrences import Numbering, Occurrences, place
 from pgm.taggers.templates import Template
+from pgm.taggers.vocabulary import Vocabulary
 from pgm.taggers.words import of_words
 
 WORDS, LISTED, COLUMNS = "words", "listed", "columns"
@@ -54,32 +54,34 @@ class Features:
 
     kind: str
     template: Template | None = None
-    numbers: dict[str, int] = field(default_factory=dict)
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
 
     @classmethod
     def learnt(cls, sentences: Sentences, template: Template | None) -> tuple["Features", Occurrences]:
-        kind = COLUMNS if template else WORDS if isinstance(sentences.items[0], str) else LISTED
-        numbers: dict[str, int] = defaultdict(count().__next__)
-        found = cls(kind, template)._read(
-            sentences, lambda names: np.fromiter(map(numbers.__getitem__, names), np.int64)
-        )
-        return cls(kind, template, dict(numbers)), found
+        features = cls(COLUMNS if template else WORDS if isinstance(sentences.items[0], str) else LISTED, template)
+        return features, features._read(sentences, sentences.starts, features.vocabulary.add)
 
-    def read(self, sentences: Sentences) -> Occurrences:
-        return self._read(sentences, self.number)
+    def reader(self, sentences: Sentences) -> Callable[[Ints], Occurrences]:
+        """From where some of the sentences start, to their tokens' attributes."""
+        if self.kind == LISTED:
+            return lambda starts: self._read(sentences, starts, self.vocabulary.find)
+        found = self._read(sentences, sentences.starts, self.vocabulary.find)  # at once, so that repeats are shared
+        return lambda starts: found.of_tokens(starts[0], starts[-1])
 
-    def number(self, names: Iterable[str]) -> Ints:
-        return np.fromiter(map(self.numbers.get, names, repeat(-1)), np.int64)
-
-    def _read(self, sentences: Sentences, number: Numbering) -> Occurrences:
+    def _read(self, sentences: Sentences, starts: Ints, number: Numbering) -> Occurrences:
         try:
             if self.template:
-                return self.template.occurrences(sentences.items, sentences.starts, number)
+                return self.template.occurrences(sentences.items, starts, number)
             if self.kind == WORDS:
-                return of_words(sentences.words(), sentences.starts, number)
-            return listed(sentences.items, number)
+                return of_words(sentences.words(), starts, number)
+            return listed(sentences.items[starts[0] : starts[-1]], number)
         except BadToken as error:
-            raise InvalidQuestion(f"{place(sentences.starts, error.args[0])}: {error.args[1]}") from None
+            token, cause = error.args
+            raise InvalidQuestion(f"{place(sentences.starts, starts[0] + token)}: {cause}") from None
 
-    def starting_with(self, prefixes: tuple[str, ...]) -> Bools:
-        return np.fromiter(map(str.startswith, self.numbers, repeat(prefixes)), np.bool_, len(self.numbers))
+    @property
+    def attributes(self) -> list[str]:
+        return self.vocabulary.names.tolist()
+
+    def starting_with(self, prefix: str) -> Bools:
+        return np.fromiter(map(str.startswith, self.attributes, repeat(prefix)), np.bool_, len(self.vocabulary))

@@ -2,18 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
-from itertools import chain, compress, repeat
+from functools import reduce
+from itertools import compress, repeat
 from numbers import Real
-from operator import add
+from operator import iadd
 from typing import Any
 
 import numpy as np
 
 from pgm.engine.ragged import Floats, Ints, starts_of
-from pgm.taggers.occurrences import Numbering, Occurrences
+from pgm.taggers.occurrences import ALL_ONES, Numbering, Occurrences
+from pgm.taggers.vocabulary import Names
 
 LARGEST_VALUE = 1e100  # so that no sum of scores overflows
-_PLAIN_VALUES = {str, bool, int, float, np.float64, np.float32, np.int64, np.int32, np.bool_}
+_PLAIN_NUMBERS = {bool, int, float, np.float64, np.float32, np.int64, np.int32, np.bool_}
 
 
 class BadToken(Exception):
@@ -22,7 +24,7 @@ class BadToken(Exception):
 
 def listed(tokens: list[Any], number: Numbering) -> Occurrences:
     found = _all_plain(tokens, number) or _one_by_one(tokens, number)
-    if not (is_fine := abs(found.values) <= LARGEST_VALUE).all():
+    if len(found.values) and not (is_fine := abs(found.values) <= LARGEST_VALUE).all():
         entry = int(is_fine.argmin())
         cause = f"a feature's value is {found.values[entry]}, but must be a number within ±{LARGEST_VALUE:g}"
         raise BadToken(int(found.tokens()[entry]), cause)
@@ -34,22 +36,22 @@ def _all_plain(tokens: list[Any], number: Numbering) -> Occurrences | None:
     kinds = set(map(type, tokens))
     if not (kinds <= {list, tuple} or kinds == {dict}):
         return None
-    keys = list(chain.from_iterable(tokens))
-    if not set(map(type, keys)) <= {str}:
-        return None
     starts = starts_of(np.fromiter(map(len, tokens), np.int64, len(tokens)))
-    if kinds != {dict}:
-        return Occurrences(starts, number(keys))
-    given = list(chain.from_iterable(map(dict.values, tokens)))
-    if not set(map(type, given)) <= _PLAIN_VALUES:
+    try:
+        names = Names.of(reduce(iadd, tokens, []))
+    except TypeError:
         return None
-    is_text = np.fromiter(map(isinstance, given, repeat(str)), np.bool_, len(given))
-    texts, numbers = is_text.tolist(), (~is_text).tolist()
-    attributes, values = np.empty(len(keys), np.int64), np.ones(len(keys))
-    attributes[is_text] = number(map(add, map(add, compress(keys, texts), repeat(":")), compress(given, texts)))
-    attributes[~is_text] = number(compress(keys, numbers))
-    values[~is_text] = np.fromiter(compress(given, numbers), np.float64)
-    return Occurrences(starts, attributes, values)
+    if kinds != {dict}:
+        return Occurrences(starts, number(names))
+    given: list[Any] = reduce(iadd, map(dict.values, tokens), [])
+    flags = bytearray(map(isinstance, given, repeat(str)))
+    is_text, values = np.frombuffer(flags, np.bool_), ALL_ONES
+    if not is_text.all():
+        numbers, values = list(compress(given, (~is_text).tobytes())), np.ones(len(given))
+        if not set(map(type, numbers)) <= _PLAIN_NUMBERS:
+            return None
+        values[~is_text], given = np.fromiter(numbers, np.float64, len(numbers)), list(compress(given, flags))
+    return Occurrences(starts, number(names.with_suffixes(is_text, Names.of(given))), values)
 
 
 def _one_by_one(tokens: list[Any], number: Numbering) -> Occurrences:
@@ -68,9 +70,11 @@ def _one_by_one(tokens: list[Any], number: Numbering) -> Occurrences:
                     values.append(value)
         except (TypeError, UnicodeDecodeError) as error:
             raise BadToken(position, str(error)) from None
-    parts: list[tuple[Ints, Ints, Floats]] = [(np.array(owners, np.int64), number(names), np.array(values, float))]
+    parts: list[tuple[Ints, Ints, Floats]] = [
+        (np.array(owners, np.int64), number(Names.of(names)), np.array(values, float))
+    ]
     for (prefix, size), rows in vectors.items():
-        attributes = np.tile(number(f"{prefix}{axis}" for axis in range(size)), len(rows))
+        attributes = np.tile(number(Names.of([f"{prefix}{axis}" for axis in range(size)])), len(rows))
         parts.append((np.repeat(list(rows), size), attributes, np.concatenate(list(rows.values()), dtype=float)))
     return Occurrences.joined(len(tokens), parts)
 

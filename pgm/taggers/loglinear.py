@@ -1,7 +1,6 @@
 """The CRF, and all that it shares with the MEMM."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -106,17 +105,19 @@ class LogLinear(Tagger):
         """Which attributes have weights for a label, and which for a pair of labels."""
         given = self.transition_attributes
         prefixes = (given,) if isinstance(given, str) else tuple(given) if isinstance(given, Iterable) else (given,)
-        for prefix in prefixes:
-            if not isinstance(prefix, str) or not any(name.startswith(prefix) for name in features.numbers):
-                raise InvalidModel(f"transition_attributes are the starts of names, but no name starts with {prefix!r}")
-        nothing = np.zeros(len(features.numbers), np.bool_)
         has_b_lines = features.template and any(line.texts[0].startswith("B") for line in features.template.lines)
-        from_b_lines = features.starting_with(("B",)) if has_b_lines else nothing
-        return ~from_b_lines, from_b_lines | (features.starting_with(prefixes) if prefixes else nothing)
+        for_edges = features.starting_with("B") if has_b_lines else np.zeros(len(features.vocabulary), np.bool_)
+        for_states = ~for_edges
+        for prefix in prefixes:
+            if not isinstance(prefix, str) or not (chosen := features.starting_with(prefix)).any():
+                raise InvalidModel(f"transition_attributes are the starts of names, but no name starts with {prefix!r}")
+            for_edges |= chosen
+        return for_states, for_edges
 
     def _scorer(self, sentences: Sentences) -> tuple[Scorer, int]:
         model: Weights = self.learnt
-        return partial(model.scores, model.features.read(sentences)), self._entries_per_token()
+        read = model.features.reader(sentences)
+        return lambda starts: model.scores(read(starts), starts - starts[0]), self._entries_per_token()
 
     def _entries_per_token(self) -> int:
         return entries_per_token(self.learnt.labels.size, self.learnt.order, len(self.learnt.keys[EDGES]) > 0)
@@ -140,7 +141,7 @@ class LogLinear(Tagger):
     @property
     def attributes_(self) -> list[str]:
         """The names of the attributes that have a weight."""
-        return list(self.learnt.features.numbers)
+        return list(self.learnt.features.attributes)
 
     @property
     def state_features_(self) -> dict[tuple[Any, ...], float]:

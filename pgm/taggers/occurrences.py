@@ -1,15 +1,16 @@
 """Which attributes each token has. An *attribute* is a fact about the input, such as "suffix=ing"."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from pgm.engine.ragged import Bools, Floats, Ints, Ragged, starts_of
 from pgm.inference.limits import Limits
+from pgm.taggers.vocabulary import Names
 
 # Gives each name its number, or -1 if the model does not know it.
-Numbering = Callable[[Iterable[str]], Ints]
+Numbering = Callable[[Names], Ints]
 ALL_ONES = np.empty(0)
 _ENTRIES_PER_BLOCK = 2**16
 

@@ -7,7 +7,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import count
+from itertools import count, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -15,10 +15,11 @@ import numpy as np
 
 from pgm.cases.text import FilePath, decoded, opened
 from pgm.engine.jit import kernel
-from pgm.engine.ragged import Ints, Ragged, starts_of
+from pgm.engine.ragged import Ints
 from pgm.errors import FormatError
 from pgm.taggers.listed import BadToken
 from pgm.taggers.occurrences import Numbering, Occurrences
+from pgm.taggers.vocabulary import Names
 
 FARTHEST = 1000  # tokens that a macro may look ahead or back
 MOST_BYTES = 1_000_000  # of a template file
@@ -122,22 +123,18 @@ def expanded(lines: Sequence[Line], columns: dict[Any, Column], starts: Ints, nu
     inside = positions.clip(starts[:-1].repeat(lengths), starts[1:].repeat(lengths) - 1)
     codes = np.where(inside == positions, np.take_along_axis(codes, inside, 1), positions - inside + reach)
 
-    attributes = np.empty((n_tokens, len(lines)), np.int64)
-    macros = Ragged.of([[cells[cell] for cell in line.cells] for line in lines])
-    find = _distinct.costing(3e-6 * n_tokens * len(macros.items))
-    kinds, examples = np.empty(n_tokens, np.int64), np.empty(n_tokens, np.int64)
-    table = np.empty(1 << (2 * n_tokens).bit_length(), np.int64)
-    for position, line in enumerate(lines):
-        rows = macros.items[macros.starts[position] : macros.starts[position + 1]]
-        found = examples[: find(codes, rows, table, kinds, examples)]
-        names = np.full(len(found), None)
-        names[:] = line.texts[0]
-        for row, text in zip(rows.tolist(), line.texts[1:], strict=True):
-            names += spelling[codes[row, found]]
-            if text:
-                names += np.array(text, object)
-        attributes[:, position] = number(names)[kinds]
-    return Occurrences(starts_of(np.full(n_tokens, len(lines))), attributes.ravel())
+    find = _distinct.costing(3e-6 * n_tokens * sum(len(line.cells) for line in lines))
+    kinds, examples = np.empty((len(lines), n_tokens), np.int64), np.empty(n_tokens, np.int64)
+    table, names = np.empty(1 << (2 * n_tokens).bit_length(), np.int64), list[str]()
+    for line, own_kinds in zip(lines, kinds, strict=True):
+        rows = [cells[cell] for cell in line.cells]
+        found = examples[: find(codes, np.array(rows, np.int64), table, own_kinds, examples)]
+        own_kinds += len(names)
+        pieces: list[Iterable[str]] = [repeat(line.texts[0], len(found))]
+        for row, text in zip(rows, line.texts[1:], strict=True):
+            pieces += [spelling[codes[row, found]].tolist(), *[repeat(text)] * bool(text)]
+        names += map("".join, zip(*pieces, strict=False))
+    return Occurrences(np.arange(n_tokens + 1) * len(lines), number(Names.of(names))[kinds.T.ravel()])
 
 
 @kernel()

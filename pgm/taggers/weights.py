@@ -1,8 +1,7 @@
 """What a CRF or an MEMM has learnt: attributes, labels, and the weights that are not zero."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from pgm.taggers.features import Features
 from pgm.taggers.linear import EDGES, N_LABELS_SEEN, STATES, Tables, step_tables
 from pgm.taggers.occurrences import Occurrences
 from pgm.taggers.sparse import Rows
+from pgm.taggers.vocabulary import Vocabulary
 
 
 @dataclass
@@ -30,13 +30,12 @@ class Weights:
 
     def without_zeros(self) -> "Weights":
         keys = [each[values != 0.0] for each, values in zip(self.keys, self.values, strict=True)]
-        is_used = np.zeros(len(self.features.numbers), np.bool_)
+        is_used = np.zeros(len(self.features.vocabulary), np.bool_)
         for group in (STATES, EDGES):
             is_used[keys[group] // self.width(group)] = True
         features, numbers = self.features, is_used.cumsum() - 1
         if not is_used.all():
-            names = compress(features.numbers, is_used.tolist())
-            features = Features(features.kind, features.template, {name: number for number, name in enumerate(names)})
+            features = replace(features, vocabulary=Vocabulary(features.vocabulary.names.where(is_used)))
             for group in (STATES, EDGES):
                 attributes, columns = np.divmod(keys[group], self.width(group))
                 keys[group] = numbers[attributes] * self.width(group) + columns
@@ -47,13 +46,13 @@ class Weights:
         return int(self.labels.size ** N_LABELS_SEEN[group])
 
     def scores(self, found: Occurrences, starts: Ints) -> Scores:
-        found, (states, edges, pairs, triples) = found.of_tokens(starts[0], starts[-1]), self._arranged
-        return Tables(states.times(found), edges and edges.times(found), pairs, triples).scores(starts - starts[0])
+        states, edges, pairs, triples = self._arranged
+        return Tables(states.times(found), edges and edges.times(found), pairs, triples).scores(starts)
 
     @cached_property
     def _arranged(self) -> list[Any]:
         rows = [
-            Rows.of(self.keys[group], self.values[group], self.width(group), len(self.features.numbers))
+            Rows.of(self.keys[group], self.values[group], self.width(group), len(self.features.vocabulary))
             if group == STATES or len(self.keys[group])
             else None
             for group in (STATES, EDGES)
@@ -69,12 +68,12 @@ class Weights:
         attributes, labels = self._unpacked(group)
         parts = [decode(self.labels, each).tolist() for each in labels]
         if group <= EDGES:
-            parts.insert(0, np.array(list(self.features.numbers), object)[attributes].tolist())
+            parts.insert(0, np.array(self.features.attributes, object)[attributes].tolist())
         return dict(zip(zip(*parts, strict=True), self.values[group].tolist(), strict=True))
 
     def carried_over(self, labels: Variable, features: Features, keys: list[Ints]) -> Floats:
         """Another model's weights, each starting from the one here with the same attribute and labels."""
-        new_attributes = features.number(self.features.numbers)
+        new_attributes = features.vocabulary.find(self.features.vocabulary.names)
         new_labels = np.array([labels.positions.get(label, -1) for label in self.labels.states])
         groups = [np.zeros(len(each)) for each in keys]
         for group, values in enumerate(groups):
