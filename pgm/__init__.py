@@ -10,7 +10,7 @@ from pgm.factors.factor import Factor
 from pgm.factors.variable import Variable
 from pgm.inference.eliminate import eliminate
 from pgm.inference.variable_elimination import VariableElimination
-from pgm.io import load, load_evidence, save
+from pgm.io import load, load_corpus, load_evidence, save
 from pgm.learn import fit, g_test, g_tests
 from pgm.models.dgm import DGM
 from pgm.models.gates import And, Deterministic, NoisyMax, NoisyOr, Or
@@ -56,6 +56,7 @@ __all__ = [
     "g_test",
     "g_tests",
     "load",
+    "load_corpus",
     "load_evidence",
     "metrics",
     "save",

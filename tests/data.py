@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pgm.io.corpora import read_batches
+import pgm
 
 DATA = Path(os.environ.get("PGM_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -27,12 +27,7 @@ def uai_answers(instance):
 
 def corpus(name):
     """A file's tokens as rows of cells, without the labels; and the labels."""
-    x, y = [], []
-    for form, sentences in read_batches(DATA / "corpora" / name, None, None):
-        column = form.label_column(sentences[0], None)
-        x += [[row[:column] for row in sentence.rows] for sentence in sentences]
-        y += [[row[column] for row in sentence.rows] for sentence in sentences]
-    return x, y
+    return pgm.load_corpus(DATA / "corpora" / name, columns=True)
 
 
 def words(x):

@@ -56,6 +56,8 @@ PRINTED = {
     "decoders": "Marginal decoding: b c, with probability 0.00",
     "three_junctions": "Explaining away",
     "label_bias": "MEMM: r i b is read as rob\nCRF: r i b is read as rib",
+    "bilstm_crf": "with the CRF layer: accuracy 100.00%",
+    "grid_crf": "Every weight is within 0.2 of the truth: True",
     "ngram": "the _ sat: cat",
     "colourings": "Colourings: 120\nLowest price: 40",
     "six_variables": "induced width 4",
@@ -64,6 +66,7 @@ PRINTED = {
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda example: example.stem)
-def test_examples(example, capsys):
+def test_examples(example, capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", [example.name])
     runpy.run_path(str(example), run_name="__main__")
     assert PRINTED[example.stem] in capsys.readouterr().out

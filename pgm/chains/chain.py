@@ -191,12 +191,7 @@ class Chain:
         labels = encode(self._labels, path, "the path", may_be_missing=False)
         if len(labels) != len(self):
             raise InvalidQuestion(f"the path has {len(labels):,} labels, but the chain has {len(self):,} positions")
-        gained = np.zeros(len(self))
-        for ends, tables in self._scores.terms():
-            gained[ends] += tables[
-                np.arange(len(ends)), *(labels[ends - back] for back in range(tables.ndim - 2, -1, -1))
-            ]
-        return self._per_sequence(self._scores.sum_by_sequence(gained))
+        return self._per_sequence(self._scores.of_path(labels))
 
     def log_probability(self, path: Iterable[State]) -> Any:
         """The log of a path's posterior probability."""

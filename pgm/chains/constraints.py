@@ -1,7 +1,7 @@
 """Which paths are legal. A constraint is a score of -inf, so it acts in Z and in decoding alike."""
 
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -59,6 +59,13 @@ def _masked(logs: Floats | float, allowed: Bools) -> Floats:
     return np.where(allowed, logs, -np.inf)
 
 
+def read(labels: Variable, constraints: Any) -> Constraints:
+    """From None, a scheme's name, or the allowed transitions."""
+    if constraints is None:
+        return Constraints()
+    return of_scheme(labels, constraints) if isinstance(constraints, str) else of_transitions(labels, constraints)
+
+
 def of_scheme(labels: Variable, scheme: str) -> Constraints:
     """I-X and E-X go on with an entity, so they follow only B-X or I-X. In BIOES nothing else may."""
     letters = _SCHEMES.get(str(scheme).upper())
@@ -85,9 +92,25 @@ def _parts(label: State, letters: str) -> tuple[str, str]:
     return parts
 
 
+def scheme_parts(labels: Variable) -> dict[State, tuple[str, str]]:
+    return {label: _parts(label, "BIES") for label in labels.states}
+
+
+def entities_in(tags: Iterable[tuple[str, str] | None]) -> Iterator[tuple[str, int, int]]:
+    """Each entity's kind, start and stop. A tag that cannot go on with the one before starts a new one."""
+    start, before, open_kind = 0, "O", ""
+    for position, tag in enumerate([*tags, None]):
+        prefix, kind = tag or ("O", "")
+        if not (before in "BI" and prefix in "IE" and kind == open_kind):
+            if before != "O":
+                yield open_kind, start, position
+            start = position
+        before, open_kind = prefix, kind
+
+
 def entity_labels(labels: Variable, kind: str, length: int, is_followed: bool) -> list[list[State]]:
     """The labels allowed at each position of a whole entity, and after it if it could run on there."""
-    parts = {label: _parts(label, "BIES") for label in labels.states}
+    parts = scheme_parts(labels)
     if kind not in (kinds := dict.fromkeys(each for prefix, each in parts.values() if prefix != "O")):
         raise UnknownName(f"no entity is of the kind {kind!r}; there are {listing(kinds)}")
     marks_ends = any(prefix in "ES" for prefix, _ in parts.values())

@@ -72,6 +72,15 @@ class Scores:
         for ends, tables, n in groups:
             yield ends, np.broadcast_to(tables, (len(ends),) + (self.n_labels,) * n)
 
+    def of_path(self, labels: Ints) -> Floats:
+        """Each sequence's total score for these labels."""
+        gained = np.zeros(self.n_positions)
+        for ends, tables in self.terms():
+            gained[ends] += tables[
+                np.arange(len(ends)), *(labels[ends - back] for back in range(tables.ndim - 1)[::-1])
+            ]
+        return self.sum_by_sequence(gained)
+
     def arranged(self, n_jobs: int | None) -> ChainRun:
         k, depth = self.n_labels, max(self.order, 1)
         tables, own_tables = np.empty((0, 1, 1, 1)), ints([])

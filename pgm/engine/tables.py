@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm.engine.ragged import Floats, Ints, ints, starts_of
+from pgm.engine.ragged import Bools, Floats, Ints, ints, starts_of
 from pgm.engine.semirings import SAFE_PRODUCT
 
 ONES = -1  # the last table holds a single one, which plans repeat along any axis
@@ -22,21 +22,26 @@ class Tables(NamedTuple):
 
 def pack(arrays: Sequence[Floats], in_logs: Sequence[bool]) -> Tables:
     """Pack tables that are given as plain numbers or, where `in_logs` says so, as logs."""
-    lengths = ints([*(array.size for array in arrays), 1])
+    return pack_flat(arrays, ints([array.size for array in arrays]), np.array(in_logs, np.bool_))
+
+
+def pack_flat(pieces: Sequence[Floats], lengths: Ints, in_logs: Bools) -> Tables:
+    """As `pack`, for tables of these lengths that lie end to end in the pieces."""
+    lengths = np.concatenate([lengths, [1]])
     starts = starts_of(lengths)
     firsts = starts[:-1]
     entries = np.empty(2 * starts[-1])
     plain, logs = entries.reshape(2, -1)
-    np.concatenate([*arrays, np.ones(1)], axis=None, out=plain)
+    np.concatenate([*pieces, np.ones(1)], axis=None, out=plain)
     with np.errstate(all="ignore"):
         np.log(plain, out=logs)
         # Dividing by a power of two rounds nothing.
         exponents = np.frexp(np.maximum.reduceat(plain, firsts))[1]
         log_scales = exponents * np.log(2.0)
-        given = plain.copy() if any(in_logs) else None
+        given = plain.copy() if in_logs.any() else None
         np.ldexp(plain, (-exponents).repeat(lengths), out=plain)
         if given is not None:
-            logged = np.array([*in_logs, False])
+            logged = np.append(in_logs, False)
             inside = logged.repeat(lengths)
             logs[inside] = given[inside]
             log_scales[logged] = np.nan_to_num(np.maximum.reduceat(logs, firsts)[logged], neginf=0.0)

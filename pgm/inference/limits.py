@@ -1,7 +1,6 @@
 """Limits on memory and work, checked before anything is allocated."""
 
 import re
-from functools import lru_cache
 from numbers import Real
 from typing import NamedTuple
 
@@ -46,20 +45,24 @@ class Limits(NamedTuple):
 
 
 def read_limits(max_memory: float | str, max_work: float) -> Limits:
+    if max_memory == MAX_MEMORY and max_work == MAX_WORK:
+        return _DEFAULTS
     memory = _bytes_in(max_memory) if isinstance(max_memory, str) else max_memory
-    if not isinstance(memory, float | Real) or not memory > 0:
+    if not isinstance(memory, Real) or not memory > 0:
         raise InvalidQuestion(
             f'max_memory must be a positive number of bytes or a size like "512MB", not {max_memory!r}'
         )
-    if not isinstance(max_work, float | Real) or not max_work > 0:
+    if not isinstance(max_work, Real) or not max_work > 0:
         raise InvalidQuestion(f"max_work must be a positive number of multiply-adds, not {max_work!r}")
     return Limits(float(memory), float(max_work))
 
 
-@lru_cache(maxsize=16)
 def _bytes_in(size: str) -> float:
     parts = re.fullmatch(r"\s*(\d+\.?\d*(?:e\d+)?)\s*((?:[kmgt]i?)?)b?\s*", size.lower())
     return float(parts[1]) * _UNITS[parts[2]] if parts else 0.0
+
+
+_DEFAULTS = Limits(_bytes_in(MAX_MEMORY), MAX_WORK)
 
 
 def bytes_text(n_bytes: float) -> str:

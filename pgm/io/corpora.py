@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from pgm.cases.text import FilePath, decoded, opened
 from pgm.errors import FormatError, InvalidQuestion, listing
+from pgm.io.source import located
 
 CONLLU_COLUMNS = ("form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 LONGEST_SENTENCE = 200_000_000  # characters
@@ -165,11 +166,41 @@ FORMATS: dict[str, type[Format]] = {"columns": Columns, "conllu": CoNLLU, "crfsu
 def read_batches(path: FilePath, kind: str | None, encoding: str | None) -> Iterator[tuple[Format, list[Sentence]]]:
     """The sentences of a file, or of standard input for "-", as they arrive. The first can tell the format."""
     name, form = "standard input" if path == "-" else os.fspath(path), None
-    with opened(path, allows_stdin=True) as file:
+    with opened(located(path), allows_stdin=True) as file:
         blocks = iter(lambda: file.read1(_BLOCK), b"")  # type: ignore[union-attr]
         for paragraphs in _paragraphs(name, decoded(name, blocks, encoding or "utf-8")):
             form = form or FORMATS[kind or _kind_of(name, paragraphs[0][1])](name)
             yield form, [form.sentence(*each) for each in paragraphs]
+
+
+def load_corpus(
+    path: FilePath,
+    *,
+    columns: bool = False,
+    label: str | None = None,
+    format: str | None = None,
+    encoding: str = "utf-8",
+) -> tuple[list[list[Any]], list[list[str]]]:
+    """A tagger's X and y from CoNLL columns, CoNLL-U or CRFsuite's format.
+
+    A token is its word; with `columns` its cells for a template, the label's left out or blanked; and in
+    CRFsuite's format its features. `label` names a CoNLL-U column, by default "upos".
+    """
+    if format not in (None, *FORMATS):
+        raise InvalidQuestion(f"the format is one of {listing(FORMATS)}, not {format!r}")
+    x: list[list[Any]] = []
+    y = []
+    for form, batch in read_batches(path, format, encoding):
+        column, sentences = form.label_column(batch[0], label), [each for each in batch if each.rows]
+        y += [[row[column] for row in each.rows] for each in sentences]
+        if isinstance(form, CRFsuite):
+            x += map(form.features, sentences)
+        elif columns:
+            blank = ["_"] * isinstance(form, CoNLLU)
+            x += [[row[:column] + blank + row[column + 1 :] for row in each.rows] for each in sentences]
+        else:
+            x += [[row[0] for row in each.rows] for each in sentences]
+    return x, y
 
 
 def _paragraphs(name: str, texts: Iterator[str]) -> Iterator[list[tuple[int, list[str]]]]:

@@ -3,12 +3,11 @@
 import os
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from pgm.cases.text import FilePath
 from pgm.chains.hmm import HMM
-from pgm.errors import FormatError, InvalidModel, TooLarge, listing
+from pgm.errors import FormatError, InvalidModel, TooLarge
 from pgm.io import archive
 from pgm.io.assembly import Assembly
 from pgm.io.bif import read_bif, write_bif
@@ -16,7 +15,7 @@ from pgm.io.document import Reader, as_text, headed
 from pgm.io.hugin import read_hugin, write_hugin
 from pgm.io.native import GRAPHS, GraphReader, write_json
 from pgm.io.sequence_models import TAGGERS, as_document, read_sequence_model
-from pgm.io.source import MOST_BYTES, Source, read_bytes
+from pgm.io.source import MOST_BYTES, Source, located, read_bytes
 from pgm.io.uai import read_uai, write_uai
 from pgm.io.writing import writing
 from pgm.io.xdsl import read_xdsl, write_xdsl
@@ -24,8 +23,6 @@ from pgm.io.xml import parse_xml
 from pgm.io.xmlbif import read_xmlbif, write_xmlbif
 from pgm.models.model import Model
 from pgm.taggers.tagger import Tagger
-
-_EXAMPLES = Path(__file__).parent / "examples"
 
 
 def read_json(source: Source, members: dict[str, bytes] | None = None) -> Any:
@@ -60,8 +57,7 @@ def load(path: FilePath, *, encoding: str | None = None) -> Any:
 
     "example:NAME" is one of the bundled models. `encoding` is for text that is not UTF-8 and does not say so.
     """
-    if isinstance(path, str) and path.startswith("example:"):
-        path = _example(path.removeprefix("example:"))
+    path = located(path)
     name, data = os.fspath(path), read_bytes(path)
     if data.startswith(archive.MARK):
         return read_json(*archive.unpacked(name, data))
@@ -122,10 +118,3 @@ def _from_xml(name: str, data: bytes, encoding: str | None) -> Model:
 
 def _suffix(name: str) -> str:
     return os.path.splitext(name.lower().removesuffix(".gz"))[1]
-
-
-def _example(name: str) -> Path:
-    examples = {file.stem: file for file in sorted(_EXAMPLES.iterdir())}
-    if name not in examples:
-        raise FormatError(f"no bundled model is called {name!r}; there are {listing(examples)}")
-    return examples[name]

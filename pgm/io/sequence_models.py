@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pgm.chains import constraints
 from pgm.chains.gaussian import Gaussian
 from pgm.chains.hmm import HMM
 from pgm.errors import FormatError, InvalidModel, listing
@@ -92,7 +93,7 @@ def read_sequence_model(reader: Reader, document: dict[str, Any], members: dict[
         if isinstance(parameters.get("transition_attributes"), list):
             parameters["transition_attributes"] = tuple(parameters["transition_attributes"])
         tagger = kind(**parameters)
-        tagger.legal(labels)
+        constraints.read(labels, tagger.constraints)
         if not isinstance(document["column"], str | None):
             raise InvalidModel("the column must be text or null")
         tagger.column = document["column"]

@@ -2,10 +2,11 @@
 
 import gzip
 import os
+from pathlib import Path
 from typing import NamedTuple
 
 from pgm.cases.text import FilePath, decoded, opened
-from pgm.errors import FormatError
+from pgm.errors import FormatError, listing
 
 MOST_BYTES = 500_000_000  # of a model file, unzipped
 _READ_UNMEASURED = 32_000_000
@@ -22,6 +23,16 @@ class Source(NamedTuple):
     def error(self, offset: int, cause: object, lines_later: int = 0) -> FormatError:
         line = self.text.count("\n", 0, offset) + 1 + lines_later
         return FormatError(f"{self.name}, line {line}: {cause}")
+
+
+def located(path: FilePath) -> FilePath:
+    """The path itself, or that of the bundled file that "example:NAME" stands for."""
+    if not isinstance(path, str) or not path.startswith("example:"):
+        return path
+    examples = {file.stem: file for file in sorted((Path(__file__).parent / "examples").iterdir())}
+    if (name := path.removeprefix("example:")) not in examples:
+        raise FormatError(f"no bundled file is called {name!r}; there are {listing(examples)}")
+    return examples[name]
 
 
 def read_source(path: FilePath, encoding: str = "utf-8") -> Source:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from pgm.chains import constraints as rules
 from pgm.chains.scores import Scores
 from pgm.engine.ragged import Floats, Ints, offsets_in
 from pgm.errors import InvalidQuestion
@@ -50,7 +51,7 @@ class HMMTagger(Tagger):
             raise InvalidQuestion(f"an HMMTagger's markov_order must be 1 or 2, not {order}")
         sentences, gold = read_examples(X, y, sample_weight)
         known, k, lengths = gold.all_known("an HMMTagger"), gold.labels.size, np.diff(gold.starts)
-        gold.check_legal(self.legal(gold.labels))
+        gold.check_legal(rules.read(gold.labels, self.constraints))
         codes, words = Column.of(sentences.words())
         need = 64.0 * ((k + 1) ** (order + 1) + len(words) * k)
         self._limits.check_bytes(need, f"counting {len(words):,} words with {k:,} labels", "or use markov_order=1")

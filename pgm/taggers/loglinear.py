@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from pgm.cases.text import FilePath
+from pgm.chains import constraints as rules
 from pgm.engine.ragged import Bools
 from pgm.errors import InvalidModel, InvalidQuestion
 from pgm.inference.limits import MAX_MEMORY
@@ -56,7 +57,7 @@ class LogLinear(Tagger):
         """Learn from labelled sentences. A sentence of weight two counts as two of it."""
         training, template = self._training(), None if self.template is None else read_template(self.template)
         sentences, gold = read_examples(X, y, sample_weight)
-        legal = self.legal(gold.labels)
+        legal = rules.read(gold.labels, self.constraints)
         gold.check_legal(legal)
         features, found = Features.learnt(sentences, template)
         selection = Selection(

@@ -6,12 +6,13 @@ Any `flat_NAME` is scikit-learn's metric `NAME` over all the tokens, as in sklea
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from operator import eq
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgm.chains.constraints import tag_parts
+from pgm.chains.constraints import entities_in, tag_parts
 from pgm.errors import InvalidQuestion, extra
 from pgm.factors.display import columns
 from pgm.taggers.features import Sentences
@@ -72,16 +73,12 @@ def evaluate(y_true: Labels, y_pred: Labels) -> Evaluation:
 
 
 def _entities(labels: Sentences, parts: dict[Any, tuple[str, str] | None]) -> set[tuple[str, int, int]]:
-    """A label that cannot go on with the entity before it starts a new one, whatever its prefix."""
-    entities, firsts = set(), set(labels.starts.tolist())
-    start, before, open_kind = 0, "O", ""
-    for position, (prefix, kind) in enumerate([*(parts[label] or ("O", "") for label in labels.items), ("O", "")]):
-        if not (before in "BI" and prefix in "IE" and kind == open_kind and position not in firsts):
-            if before != "O":
-                entities.add((open_kind, start, position))
-            start = position
-        before, open_kind = prefix, kind
-    return entities
+    tags = list(map(parts.__getitem__, labels.items))
+    return {
+        (kind, first + start, first + stop)
+        for first, last in pairwise(labels.starts.tolist())
+        for kind, start, stop in entities_in(tags[first:last])
+    }
 
 
 def entity_f1_score(y_true: Labels, y_pred: Labels) -> float:

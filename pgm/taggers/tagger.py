@@ -14,7 +14,7 @@ from pgm.chains.scores import Scores
 from pgm.engine.ragged import Ints
 from pgm.engine.threads import map_in_threads
 from pgm.errors import ImpossibleEvidence, InvalidQuestion
-from pgm.factors.variable import State, Variable
+from pgm.factors.variable import State
 from pgm.inference.limits import MAX_WORK, Limits, read_limits
 from pgm.inference.settings import checked_jobs
 from pgm.taggers.estimator import Estimator
@@ -121,16 +121,9 @@ class Tagger(Estimator, ABC):
     def _limits(self) -> Limits:
         return read_limits(self.max_memory, MAX_WORK)
 
-    def legal(self, labels: Variable) -> Constraints:
-        """What `constraints` allow among these labels."""
-        if self.constraints is None:
-            return Constraints()
-        read = rules.of_scheme if isinstance(self.constraints, str) else rules.of_transitions
-        return read(labels, self.constraints)
-
     def _chain(self, scores: Scores, is_batch: bool, n_jobs: int | None) -> Chain:
         labels = self.learnt.labels
-        legal = None if self.constraints is None else self.legal(labels)
+        legal = None if self.constraints is None else rules.read(labels, self.constraints)
         return chain_of(self._constrained(scores, legal), labels, is_batch, self.max_memory, n_jobs, legal)
 
     def _constrained(self, scores: Scores, legal: Constraints | None) -> Scores:

@@ -17,7 +17,7 @@ from pgm.engine.lanes import WIDTH, load, part, plus_product, splat, store, whol
 from pgm.engine.ragged import Floats
 from pgm.engine.semirings import log_of
 
-NO_WINDOWS, EACH_WINDOW, OWN_TABLES, SHARED_TABLES = range(4)
+NO_WINDOWS, EACH_WINDOW, OWN_TABLES, SHARED_TABLES, BY_SEQUENCE = range(5)
 
 # Above this total, whatever underflowed had a probability too small for a float anyway.
 _SAFE_TOTAL = 2.0**-80
@@ -38,18 +38,20 @@ def meet(
     """Fill `marginals` with a row for each position from `first` up to `last`; NaN if its sequence is impossible.
 
     `windows` starts as zeros, laid out as the forward tables are. It gets the window that ends at each
-    position, or the total of the windows of each table. `weights`, unless empty, multiply each sequence's results.
+    position, or the total of the windows of each table, or with one table, of each sequence from the first.
+    `weights`, unless empty, multiply each sequence's results.
     """
     layout = sweep.layout
     scratch = np.zeros(2 * (layout.n_labels * layout.n_middles + WIDTH))
     # Most windows are summed without their table, which is multiplied in once at the end.
     width = whole_lanes(layout.n_labels)
-    bare = np.zeros(len(windows) // layout.n_labels * width if mode == SHARED_TABLES else 0)
+    bare = np.zeros(len(windows) // layout.n_labels * width if mode >= SHARED_TABLES else 0)
     _meet(sweep, ahead, behind, weights, first, last, marginals, mode, windows, bare, scratch)
     for row in range(len(bare) // width):
+        scores = sweep.tables.plain[(row % layout.n_labels if mode == BY_SEQUENCE else row) * layout.n_labels :]
+        totals, own = windows[row * layout.n_labels :], bare[row * width :]
         for label in range(layout.n_labels):
-            entry = row * layout.n_labels + label
-            windows[entry] += bare[row * width + label] * sweep.tables.plain[entry]
+            totals[label] += own[label] * scores[label]
 
 
 @helper(inline=True)
@@ -69,6 +71,7 @@ def _meet(
     layout, unary = sweep.layout, sweep.unary.rows.plain
     n_labels, n_middles = sizes(layout)
     n_states, sequence = n_labels * n_middles, sequence_at(layout, first)
+    first_sequence = sequence
     before, after = part(scratch, 0, n_states), part(scratch, n_states, n_states + WIDTH)
     for position in range(first, last):
         while layout.starts[sequence + 1] <= position:
@@ -101,7 +104,8 @@ def _meet(
             continue
 
         table = table_at(layout, sequence, position - layout.starts[sequence])
-        start = (position - first if mode == EACH_WINDOW else table) * n_states * n_labels
+        slot = position - first if mode == EACH_WINDOW else sequence - first_sequence if mode == BY_SEQUENCE else table
+        start = slot * n_states * n_labels
         if ahead.shifts[position]:
             total *= math.exp(ahead.shifts[position])
         if ahead.in_logs[position - 1] or total < _SAFE_TOTAL:
@@ -113,8 +117,8 @@ def _meet(
             for label in range(n_labels):
                 state = np.uint64(older * n_labels + label)
                 before[state] = forward[state] * factor * scores[label]
-        if mode == SHARED_TABLES:
-            _add_outer_product(layout, before, after, bare, table)
+        if mode >= SHARED_TABLES:
+            _add_outer_product(layout, before, after, bare, slot)
         else:
             _set_window(
                 n_labels, n_middles, before, after, sweep.tables.plain[table * n_states * n_labels :], windows[start:]

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from pgm.engine.chain.paths import trace_paths
-from pgm.engine.chain.posteriors import EACH_WINDOW, NO_WINDOWS, OWN_TABLES, SHARED_TABLES, meet
+from pgm.engine.chain.posteriors import BY_SEQUENCE, EACH_WINDOW, NO_WINDOWS, OWN_TABLES, SHARED_TABLES, meet
 from pgm.engine.chain.recursion import Sweep, max_sweep, sum_sweep
 from pgm.engine.chain.trellis import BACKWARD, FORWARD, Layout, Messages, Rows, Unary, only_logs, padded, with_plain
 from pgm.engine.k_best import best_first
@@ -152,25 +152,33 @@ class ChainRun:
         last: Floats = logs_in(messages, self.n_states)[0] + messages.scales[0]
         return last
 
-    def marginals(self, with_windows: bool = False, weights: Floats = _NO_FLOATS) -> tuple[Floats, Floats, Floats]:
+    def marginals(
+        self, with_windows: bool = False, weights: Floats = _NO_FLOATS, by_sequence: bool = False
+    ) -> tuple[Floats, Floats, Floats]:
         """The label marginals, the total of each table's windows if wanted, and each log Z.
 
         The first two are the gradient of the sum of the log Zs, each times its sequence's weight.
+        With `by_sequence`, a first-order chain's shared table has a total for each sequence.
         """
         marginals, (fill, totals) = np.empty((self.n_positions, self.layout.n_labels)), self._meeting(weights)
         size = self.tables.size if with_windows else 0
         mode = NO_WINDOWS if not size else OWN_TABLES if len(self.layout.own_tables) else SHARED_TABLES
-        windows = np.zeros(size)
+        if by_sequence and mode == SHARED_TABLES:
+            mode, windows, starts = BY_SEQUENCE, np.zeros((self.n_sequences, size)), self.layout.starts
+            pieces = [
+                (starts[first], starts[last], windows[starts.searchsorted(starts[first], "right") - 1 : last].ravel())
+                for first, last in self._groups
+            ]
+        else:
+            windows = np.zeros((len(self._cuts) - 1 if mode == SHARED_TABLES else 1, size))
+            pieces = [(*cut, windows[number % len(windows)]) for number, cut in enumerate(pairwise(self._cuts))]
 
-        def one(piece: tuple[int, int]) -> Floats:
-            own = np.zeros(size) if mode == SHARED_TABLES else windows
-            fill(*piece, marginals[piece[0] :].ravel(), mode, own)
-            return own
+        def one(piece: tuple[int, int, Floats]) -> None:
+            first, last, own = piece
+            fill(first, last, marginals[first:].ravel(), mode, own)
 
-        for own in map_in_threads(one, list(pairwise(self._cuts)), self._n_jobs):
-            if own is not windows:
-                windows += own
-        return marginals, self._unflattened(windows), totals
+        map_in_threads(one, pieces, self._n_jobs)
+        return marginals, self._unflattened(windows.sum(axis=0) if mode == SHARED_TABLES else windows), totals
 
     def windows(self) -> tuple[Iterator[tuple[int, Floats, Floats]], Floats]:
         """Block by block, a first position, the marginals, and the window ending at each; and each log Z."""

@@ -1,0 +1,60 @@
+"""Autograd for a sweep that returns its own gradients."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+@torch.library.custom_op("pgm::refuse_derivative", mutates_args=())
+def _refuse(incoming: Tensor) -> Tensor:
+    """An operation, so that compiled code fails only if the derivative is really used."""
+    if incoming.any():
+        raise NotImplementedError("pgm.nn has no second derivatives of log Z, and so none of marginals; detach them")
+    return incoming.new_zeros(())
+
+
+_refuse.register_fake(lambda incoming: incoming.new_zeros(()))
+
+
+class _WithGradients(torch.autograd.Function):
+    """Its outputs are a total for each row, and then each row's gradient in each score."""
+
+    @staticmethod
+    def forward(sweeps: Callable[..., list[Tensor]], *scores: Tensor) -> tuple[Tensor, ...]:
+        return tuple(sweeps(*scores))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*output[1:])
+        ctx.shapes = [each.shape for each in inputs[1:]]
+
+    @staticmethod
+    def backward(ctx: Any, weights: Tensor | None, *of_gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+        gradients = ctx.saved_tensors
+        weights = gradients[0].new_zeros(len(gradients[0])) if weights is None else weights
+        for each in of_gradients:
+            weights = weights if each is None else weights + _refuse(each.detach())
+        return None, *(
+            (gradient * weights.reshape(-1, *[1] * (gradient.dim() - 1))).sum_to_size(shape) if is_needed else None
+            for gradient, shape, is_needed in zip(gradients, ctx.shapes, ctx.needs_input_grad[1:], strict=True)
+        )
+
+
+def with_gradients(sweeps: Callable[..., list[Tensor]], *scores: Tensor) -> tuple[Tensor, ...]:
+    if torch.compiler.is_compiling() and not _is_needed(scores):  # where it cannot trace the Function
+        return tuple(sweeps(*scores))
+    outputs: tuple[Tensor, ...] = _WithGradients.apply(sweeps, *scores)  # type: ignore[no-untyped-call]
+    return outputs
+
+
+def totals(sweeps: Callable[..., list[Tensor]], *scores: Tensor) -> Tensor:
+    """`sweeps(with_gradients, *scores)` does its reverse sweep only if a gradient may be asked for."""
+    is_needed = _is_needed(scores)
+    return with_gradients(lambda *given: sweeps(is_needed, *given), *scores)[0]
+
+
+def _is_needed(scores: tuple[Tensor, ...]) -> bool:
+    return torch.is_grad_enabled() and any(each.requires_grad for each in scores)
