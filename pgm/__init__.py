@@ -9,6 +9,8 @@ from pgm.errors import FormatError, ImpossibleEvidence, InvalidModel, InvalidQue
 from pgm.factors.factor import Factor
 from pgm.factors.variable import Variable
 from pgm.inference.eliminate import eliminate
+from pgm.inference.loopy_bp import LoopyBP
+from pgm.inference.mini_bucket import MiniBucket
 from pgm.inference.variable_elimination import VariableElimination
 from pgm.io import load, load_corpus, load_evidence, save
 from pgm.learn import fit, g_test, g_tests
@@ -41,6 +43,8 @@ __all__ = [
     "ImpossibleEvidence",
     "InvalidModel",
     "InvalidQuestion",
+    "LoopyBP",
+    "MiniBucket",
     "NoisyMax",
     "NoisyOr",
     "Or",

@@ -63,6 +63,27 @@ def simplified(patch):
     patch.setattr(solver, "_WORTH_SIMPLIFYING", 0)
 
 
+def on_tensors(share):
+    """A share of the steps runs on PyTorch, in small pieces."""
+
+    def force(patch):
+        import torch
+
+        from pgm.engine import on_device
+        from pgm.inference import variable_elimination
+
+        def pauses(self):
+            return [(step, 1, 1.0) for step in range(self.n_steps) if step * 0.618 % 1 < share]
+
+        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        patch.setattr(variable_elimination, "checked_device", lambda _: device)
+        patch.setattr(plan.Plan, "pauses", property(pauses))
+        for name, value in {"_MOST_AXES": 2, "_TERMS_AT_ONCE": 8, "_WORTH_A_MATRIX_PRODUCT": 1 + (share < 1)}.items():
+            patch.setattr(on_device, name, value)
+
+    return force
+
+
 def together(*ways):
     return lambda patch: [way(patch) for way in ways]
 
@@ -73,4 +94,5 @@ PATHS = {
     "tiled, annealed": together(with_method(TILED), annealed),
     "sliced, recomputed": sliced_and_recomputed,
     "simplified": simplified,
+    "partly on tensors": on_tensors(0.7),
 }

@@ -150,3 +150,16 @@ def test_a_mistake_gets_one_line(run, line, message):
     (printed,) = run(line, status=2).splitlines()
     assert printed.startswith("pgm: error: ")
     assert message in printed
+
+
+@pytest.mark.parametrize("method", ["loopy-bp", "mini-bucket"])
+def test_approximate_methods_say_how_they_did(run, method):
+    marginals = json.loads(run(f"query m.uai 0 --method {method} --json"))
+    assert marginals["marginals"]["0"]["0"] == approx(3 / 7)
+    assert marginals["report"].get("converged") or marginals["report"]["n_splits"] == 0
+    best = json.loads(run(f"query m.uai --argmax --method {method} --json"))
+    assert (best["log_score"], best["gap"]) == (approx(math.log(27)), None if method == "loopy-bp" else approx(0))
+    assert float(run(f"uai m.uai --task PR --method {method}").split()[1]) == approx(math.log10(70))
+    assert "for one case" in run(f"query m.uai --top 2 --method {method}", status=2)
+    assert "--device does not go with" in run(f"query m.uai --device cpu --method {method}", status=2)
+    assert method in run("query m.uai --max-work 1", status=2)

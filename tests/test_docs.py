@@ -58,6 +58,7 @@ PRINTED = {
     "label_bias": "MEMM: r i b is read as rob\nCRF: r i b is read as rib",
     "bilstm_crf": "with the CRF layer: accuracy 100.00%",
     "grid_crf": "Every weight is within 0.2 of the truth: True",
+    "denoise": "after denoising: 0.",
     "ngram": "the _ sat: cat",
     "colourings": "Colourings: 120\nLowest price: 40",
     "six_variables": "induced width 4",

@@ -122,3 +122,41 @@ def test_a_mistake_is_explained_and_changes_nothing(ab, mistake, message):
     with pytest.raises(pgm.PGMError, match=message):
         mistake(ab)
     assert (dict(ab.variables), ab.factors, ab.topological_order()) == before
+
+
+def test_factors_added_in_bulk_are_those_added_one_by_one():
+    random, bulk, single = np.random.default_rng(0), pgm.MRF(), pgm.MRF()
+    known, scalar = pgm.Variable("K", ["b", "a"]), pgm.Factor([], 3.0)
+    pairs, own, shared = np.array([[5, 1], [5, 2], [7, 1]]), random.random((3, 2, 3)), [[0.0, -900.0], [-np.inf, 2.0]]
+    for model in (bulk, single):
+        model.add_variable(known)
+        model.add(scalar)
+    bulk.add_factors(pairs, own)
+    bulk.add_factors([["K", 5], [(0, 1), "K"]], shared, in_logs=True)
+    bulk.add_factors([], [1, 2])
+    for (a, b), table in zip(pairs.tolist(), own, strict=True):
+        single.add(pgm.Factor([pgm.Variable(a, 2), pgm.Variable(b, 3)], table))
+    for scope in ([known, pgm.Variable(5, 2)], [pgm.Variable((0, 1), 2), known]):
+        single.add(pgm.Factor.from_log(scope, shared))
+    own[:] = 0.0
+    assert (repr(bulk), list(bulk.variables), bulk.factors) == (repr(single), list(single.variables), single.factors)
+    assert pgm.VariableElimination(bulk.to_factor_graph()).marginals([1]) == pgm.VariableElimination(single).marginals(
+        [1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("scopes", "tables", "message"),
+    [
+        ([[0, 1], [2, 2]], np.ones((2, 2)), "lists the variable 2 more than once"),
+        ([[0, 1], [1, 2]], np.ones((2, 3)), "has the shape"),
+        ([[0], [1]], [[1, 1], [1, -1]], "factor 1 holds -1.0 at 1=1"),
+        ([[0], [1]], np.ones((3, 2)), "or 2 such tables"),
+        ([0, 1], [1, 1], "a list of one"),
+        ([[0.5]], [1, 1], "a variable's name"),
+    ],
+)
+def test_a_mistake_in_bulk_adds_nothing(scopes, tables, message):
+    with pytest.raises(pgm.InvalidModel, match=message):
+        (mrf := pgm.MRF()).add_factors(scopes, tables)
+    assert not mrf.variables

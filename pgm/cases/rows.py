@@ -27,6 +27,10 @@ class Cases(NamedTuple):
     variables: dict[Name, Variable]
     columns: dict[Name, Ints]  # a gap is the variable's size
 
+    def of_rows(self, rows: slice | Ints) -> "Cases":
+        n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
+        return Cases(n_rows, self.variables, {name: column[rows] for name, column in self.columns.items()})
+
 
 class Reading(NamedTuple):
     encoding: str = "utf-8"

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from pgm import __version__
-from pgm.cli import check, convert, draw, fit, plan, query, sample, score, tag, train, uai
+from pgm.cli import check, convert, draw, fit, options, plan, query, sample, score, tag, train, uai
 from pgm.errors import PGMError
 
 _COMMANDS = {
@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(argv: Sequence[str]) -> int:
-    parser = _Parser(prog="pgm", description="Exact inference in discrete graphical models.")
+    parser = _Parser(prog="pgm", description="Inference, learning and tagging with discrete graphical models.")
     parser.add_argument("--version", action="version", version=f"pgm {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, module in _COMMANDS.items():
@@ -63,7 +63,9 @@ def _dispatch(argv: Sequence[str]) -> int:
     if not argv or argv[0] not in _COMMANDS:
         parser.parse_args(argv[:1] or ["--help"])  # prints help, the version or an error, and ends
     # Only a parser without subcommands can take names on both sides of an option.
-    return _COMMANDS[argv[0]].run(commands.choices[argv[0]].parse_intermixed_args(argv[1:])) or 0
+    arguments = commands.choices[argv[0]].parse_intermixed_args(argv[1:])
+    with options.connected(arguments):
+        return _COMMANDS[argv[0]].run(arguments) or 0
 
 
 def _say(kind: str, message: object) -> None:

@@ -17,12 +17,15 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--tolerance", type=float, default=1e-7, help="default: %(default)g")
     parser.add_argument("--seed", type=int, default=0, help="for the start of hidden variables")
     options.add_missing(parser)
+    options.add_scheduler(parser)
 
 
 def run(arguments: Namespace) -> None:
     model = options.Typed(arguments).model
     check_destination(model, arguments.output)
-    settings = {name: getattr(arguments, name) for name in ("pseudocount", "max_iterations", "tolerance", "seed")}
+    settings = {
+        name: getattr(arguments, name) for name in ("pseudocount", "max_iterations", "tolerance", "seed", "executor")
+    }
     fitted = fit(model, arguments.data, **settings, **options.reading(arguments)._asdict())
     save(fitted, arguments.output)
     print(repr(fitted.report).strip("<>"))

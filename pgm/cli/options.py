@@ -2,19 +2,28 @@
 
 import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from pgm.cases.rows import Reading
 from pgm.cli.notation import is_structure, read_structure, split_claim
 from pgm.engine.orders import HEURISTICS
-from pgm.errors import InvalidQuestion
+from pgm.errors import InvalidQuestion, extra
 from pgm.factors.variable import Name, State, unknown_variable
 from pgm.inference.limits import MAX_MEMORY, MAX_WORK
+from pgm.inference.loopy_bp import LoopyBP
+from pgm.inference.mini_bucket import MiniBucket
 from pgm.inference.variable_elimination import VariableElimination
 from pgm.io import load, load_evidence
 from pgm.io.source import is_number
 from pgm.models.model import Model
+
+_METHODS: dict[str, tuple[Any, list[str]]] = {
+    "exact": (VariableElimination, ["order", "max_memory", "max_work", "n_jobs", "executor", "device"]),
+    "loopy-bp": (LoopyBP, ["damping", "max_iterations"]),
+    "mini-bucket": (MiniBucket, ["order", "max_entries", "max_iterations", "max_memory"]),
+}
 
 
 def add_model(parser: ArgumentParser) -> None:
@@ -35,6 +44,39 @@ def add_engine(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--max-work", default=MAX_WORK, type=float, metavar="N", help="multiply-adds (default: %(default)g)"
     )
+
+
+def add_methods(parser: ArgumentParser) -> None:
+    """The ways past a model that is too wide."""
+    parser.add_argument("--method", choices=_METHODS, default="exact", type=_method_name, help="default: exact")
+    parser.add_argument("--max-entries", type=int, metavar="N", help="of a mini-bucket's table (default: chosen)")
+    parser.add_argument("--max-iterations", type=int, metavar="N", help="of an approximate method")
+    parser.add_argument("--damping", type=float, help="of loopy-bp (default: rises as needed)")
+    parser.add_argument("--device", help="for the large steps of exact elimination, such as cuda")
+    add_scheduler(parser)
+
+
+def _method_name(text: str) -> str:
+    return text.lower().replace("_", "-")
+
+
+def add_scheduler(parser: ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster, to share the work")
+
+
+@contextmanager
+def connected(arguments: Namespace) -> Iterator[None]:
+    """Give the arguments an `executor` for as long as the command runs."""
+    arguments.executor = None
+    if not getattr(arguments, "scheduler", None):
+        yield
+        return
+    try:
+        arguments.executor = extra("distributed", "--scheduler", "dask").Client(arguments.scheduler, timeout=10)
+    except ValueError as error:
+        raise InvalidQuestion(f"cannot use the scheduler {arguments.scheduler!r}: {error}") from None
+    with arguments.executor:
+        yield
 
 
 def add_evidence(parser: ArgumentParser) -> None:
@@ -75,14 +117,16 @@ class Typed:
     def names(self, texts: Iterable[str]) -> list[Name]:
         return [self.name(text) for text in texts]
 
-    def engine(self) -> VariableElimination:
-        arguments = self._arguments
-        order = arguments.order
+    def engine(self) -> Any:
+        given, order = vars(self._arguments), self._arguments.order
         if order not in ("auto", *HEURISTICS) and ("," in order or " " in order or order in self._names):
             order = self.names(order.split(",") if "," in order or order in self._names else order.split())
-        return VariableElimination(
-            self.model, order, max_memory=arguments.max_memory, max_work=arguments.max_work, n_jobs=arguments.jobs
-        )
+        kind, own = _METHODS[method := given.get("method", "exact")]
+        for name in ("max_entries", "max_iterations", "damping", "device", "scheduler"):
+            if given.get(name) is not None and name.replace("scheduler", "executor") not in own:
+                raise InvalidQuestion(f"--{name.replace('_', '-')} does not go with --method {method}")
+        settings = {**given, "order": order, "n_jobs": given["jobs"]}
+        return kind(self.model, **{name: settings[name] for name in own if settings.get(name) is not None})
 
     def evidence(self) -> dict[str, Any]:
         """The `given` and `likelihood` arguments of a question."""

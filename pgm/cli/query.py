@@ -3,6 +3,7 @@
 import json
 import math
 from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
 from typing import Any
 
 from pgm.cli import options, tables
@@ -17,6 +18,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--rows", metavar="CASES", help="answer for each row of a CSV file, and write CSV")
     parser.add_argument("-o", "--output", metavar="FILE", help="for the answers to --rows (default: standard output)")
     options.add_missing(parser)
+    options.add_methods(parser)
 
 
 def add_questions(parser: ArgumentParser) -> Any:
@@ -39,6 +41,11 @@ def add_questions(parser: ArgumentParser) -> Any:
 
 
 def run(arguments: Namespace) -> None:
+    is_plain = not (arguments.rows or arguments.rank or arguments.top is not None or arguments.question == "marginal")
+    if arguments.method != "exact" and not is_plain:
+        raise InvalidQuestion(
+            f"--method {arguments.method} answers marginals, --argmax and --log-partition, for one case"
+        )
     if arguments.rows:
         if arguments.json or arguments.rank or arguments.top is not None or arguments.question == "marginal":
             raise InvalidQuestion("--rows goes with marginals, --argmax or --log-partition, and writes CSV")
@@ -59,15 +66,33 @@ def run(arguments: Namespace) -> None:
         data, text = {"information": gains}, columns([[name, f"{gain:.6f} nats"] for name, gain in gains.items()])
     elif arguments.question == "argmax":
         explanation = engine.argmax(names, **evidence)
-        data, text = _explanation_data(explanation), _explanation_text(explanation)
+        if arguments.method == "exact":
+            data, text = _explanation_data(explanation), _explanation_text(explanation)
+        else:  # its probability would be a second approximation
+            scores = {name: getattr(explanation, name) for name in ("log_score", "upper_bound", "gap")}
+            data = {"assignment": {str(name): state for name, state in explanation.assignment.items()}, **scores}
+            text = columns([[str(name), str(state)] for name, state in explanation.assignment.items()])
+            text += "\n" + ", ".join(f"{name.replace('_', ' ')} {value:.6g}" for name, value in scores.items())
     elif arguments.question == "log_partition":
         log_z = engine.log_partition(**evidence)
-        data, text = {"log_partition": log_z if log_z > -math.inf else None}, f"{log_z:.10g}"  # JSON has no -inf
+        data, text = {"log_partition": log_z}, f"{log_z:.10g}"
     elif arguments.question == "marginal":
         data, text = _joint(engine.marginal(names or list(typed.model.variables), **evidence))
     else:
         data, text = _marginals(engine.marginals(names, **evidence))
-    print(json.dumps(data, indent=2) if arguments.json else text)
+    if arguments.method != "exact":
+        data |= {"method": arguments.method, "report": asdict(engine.report)}
+        text += f"\n{arguments.method}: {repr(engine.report).strip('<>')}"
+    print(json.dumps(_without_infinities(data), indent=2) if arguments.json else text)
+
+
+def _without_infinities(data: Any) -> Any:
+    """JSON has none, so they are null."""
+    if isinstance(data, dict):
+        return {key: _without_infinities(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return list(map(_without_infinities, data))
+    return None if isinstance(data, float) and not math.isfinite(data) else data
 
 
 def _entries(factor: Factor) -> list[str]:

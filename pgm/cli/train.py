@@ -41,6 +41,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--missing", action="append", default=[], metavar="MARK", help="stands for an unknown label")
     corpus.add_reading(parser)
     options.add_resources(parser)
+    options.add_scheduler(parser)
 
 
 def run(arguments: Namespace) -> None:
@@ -48,6 +49,8 @@ def run(arguments: Namespace) -> None:
     given = {name: value for name, value in vars(arguments).items() if name in _PARAMETERS}
     if arguments.warm_start:
         given["warm_start"] = True
+    if arguments.executor is not None:
+        given["executor"] = arguments.executor
     if strangers := given.keys() - tagger.defaults().keys():
         raise InvalidQuestion(f"{_flag(min(strangers))} does not go with --model {arguments.model}")
     check_destination(tagger, arguments.output)
@@ -77,4 +80,4 @@ def run(arguments: Namespace) -> None:
 
 
 def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--" + name.replace("_", "-").replace("executor", "scheduler")

@@ -15,6 +15,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--task", required=True, type=str.upper, choices=["PR", "MAR", "MAP", "MPE", "MMAP"])
     parser.add_argument("--query", metavar="FILE", help="the variables that MMAP maximises (default: MODEL.query)")
     options.add_engine(parser)
+    options.add_methods(parser)
 
 
 def run(arguments: Namespace) -> None:

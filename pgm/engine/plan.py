@@ -70,7 +70,7 @@ class Plan:
     def _allocate(self) -> None:
         self._lengths = self.costs.entries.copy()
         self._lengths[: self.n_inputs][self.inputs.sources != PER_RUN] = 0.0
-        held = np.zeros(len(self._lengths), np.bool_)
+        self.held = held = np.zeros(len(self._lengths), np.bool_)  # the tables that outlast the sweeps
         held[self.root] = held[self.results] = True
         self.choice_starts = np.zeros(1)
         if self.task.traced:
@@ -83,7 +83,7 @@ class Plan:
         self.results_length = float(self.costs.entries[self.results].sum())
         self.peak_bytes: float = _BYTES * (self.buffer_length + self.results_length + float(self.choice_starts[-1]))
         if self.n_slices > 1:
-            self.peak_bytes += _BYTES * (3 * self.whole.results_length + self.n_slices)
+            self.peak_bytes += _BYTES * (4 * self.whole.results_length + self.n_slices)
 
     @cached_property
     def width(self) -> int:

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from pgm.engine.contraction.offsets import Scratch
+from pgm.engine.hardware import Hardware
 from pgm.engine.k_best import best_first
 from pgm.engine.plan import Plan
 from pgm.engine.progress import Progress
@@ -63,7 +64,7 @@ class Run(Outcome):
         states: Ints,
         log_weights: Floats,
         normalise: bool,
-        n_jobs: int | None,
+        hardware: Hardware,
         progress: Progress | None = None,
     ) -> None:
         self.plan, self._stored = plan, stored
@@ -73,10 +74,14 @@ class Run(Outcome):
         run = sweep.costing(math.inf if plan.n_runs > _RUNS_BEFORE_COMPILING else 1e-6 * (plan.cycles + plan.work))
         first = 0
         if plan.pauses:
+            device = None if hardware.device is None else _device_steps(plan, stored, space, hardware.device)
             with nullcontext(progress) if progress else Progress(plan.cycles) as shown:
                 for step, n_shares, cycles in plan.pauses:
                     run(plan.program, stored, space, states, log_weights, first, step, normalise, self.results)
-                    self._share_out(step, n_shares, n_jobs or n_cores())
+                    if device:
+                        device.contract(step)
+                    else:
+                        self._share_out(step, n_shares, hardware.n_jobs or n_cores())
                     shown.advance(cycles)
                     first = step + 1
         self.log_total, self.in_logs = run(
@@ -139,6 +144,12 @@ class Run(Outcome):
             uniforms = random.random((len(plan.decisions), len(states)))
             run(plan.program, self._stored, self._space, plan.decisions, uniforms, states)
             yield np.arange(start, start + len(states)), states
+
+
+def _device_steps(*arguments: Any) -> Any:
+    from pgm.engine.on_device import DeviceSteps  # which loads PyTorch
+
+    return DeviceSteps(*arguments)
 
 
 def _follower_semirings(plan: Plan, stored: Tables) -> Ints:

@@ -24,6 +24,10 @@ _FIRST_SWEEPS = 24
 _EFFORT_PER_CALL = 1e10
 _N_ANNEALERS = 2  # on any number of cores
 BRIEF_EFFORT, FULL_EFFORT = 4e9, 4e11  # about a third of a second, and half a minute
+WAYS_OUT = (
+    "observe more variables, ask about fewer, try another order, "
+    "or approximate with pgm.LoopyBP or pgm.MiniBucket (--method loopy-bp or mini-bucket)"
+)
 
 
 class Budget(NamedTuple):
@@ -56,12 +60,12 @@ def following(order: Ints) -> Strategy:
 
 
 def greedily(heuristic: int) -> Strategy:
-    return lambda task, inputs, budget: following(_greedy(task, inputs, heuristic))(task, inputs, budget)
+    return lambda task, inputs, budget: following(greedy(task, inputs, heuristic))(task, inputs, budget)
 
 
 def search(task: Task, inputs: Inputs, budget: Budget) -> Forward:
     """Greedy trials and then annealing, for as long as the cost of the run makes them worth it."""
-    best = _or_refuse(_bucketed(task, inputs, _greedy(task, inputs, MIN_SIZE), eager=True))
+    best = _or_refuse(_bucketed(task, inputs, greedy(task, inputs, MIN_SIZE), eager=True))
     if _cost(task, best, budget) * _EFFORT_PER_RUN >= _TRIAL_COST_PER_AXIS * len(inputs.scopes.items):
         best = _annealed(task, _best_trial(task, inputs, best, budget), budget)
     return _in_its_own_order(best)
@@ -101,7 +105,7 @@ def _best_trial(task: Task, inputs: Inputs, best: Forward, budget: Budget) -> Fo
             order = np.argsort(task.roles, kind="stable")[: len(best.order)]
         else:
             noise = np.random.default_rng(trial).random(len(task.roles)) if trial > 2 else None
-            order = _greedy(task, inputs, MIN_FILL if trial % 2 else WEIGHTED_MIN_FILL, noise)
+            order = greedy(task, inputs, MIN_FILL if trial % 2 else WEIGHTED_MIN_FILL, noise)
         candidate = _bucketed(task, inputs, order, eager=True)
         if candidate and _cost(task, candidate, budget) < _cost(task, best, budget):
             best = candidate
@@ -143,7 +147,7 @@ def _round(task: Task, start: Forward, n_sweeps: int, effort: float, budget: Bud
     return copies
 
 
-def _greedy(task: Task, inputs: Inputs, heuristic: int, noise: Floats | None = None) -> Ints:
+def greedy(task: Task, inputs: Inputs, heuristic: int, noise: Floats | None = None) -> Ints:
     active = Ragged(inputs.scopes.starts[: inputs.n_active + 1], inputs.scopes.items)
     noise = np.zeros(len(task.roles)) if noise is None else noise
     run = greedy_order.costing(4 * seconds_to_interpret(active))
@@ -162,6 +166,6 @@ def _or_refuse(forward: Forward | None) -> Forward:
     if forward is None:
         raise TooLarge(
             f"this elimination needs a table of more than 2^{HOPELESS_BITS} entries, which is past any limit; "
-            "observe more variables, ask about fewer, or try another order"
+            f"{WAYS_OUT}"
         )
     return forward

@@ -62,7 +62,7 @@ def inputs_of(task: Task) -> Inputs:
     tables = np.concatenate([task.tables, task.followers])
     axes = stored.positions(tables)
     variables = stored.items[axes.items]
-    strides = _strides(Ragged(axes.starts, sizes[variables]))
+    strides = strides_of(Ragged(axes.starts, sizes[variables]))
     slot = np.full(len(sizes), -1)
     slot[task.observed] = np.arange(len(task.observed))
     clamped = slot[variables] >= 0
@@ -89,7 +89,7 @@ def inputs_of(task: Task) -> Inputs:
     )
 
 
-def _strides(shapes: Ragged) -> Ints:
+def strides_of(shapes: Ragged) -> Ints:
     """The stride of each axis of tables whose last axis runs fastest."""
     strides = np.ones(len(shapes.items), np.int64)
     lengths = shapes.lengths()

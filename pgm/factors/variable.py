@@ -85,6 +85,18 @@ class Variable:
         return f"Variable({self._name!r}, [{listing(self._states)}])"
 
 
+def like(model: Variable, name: Name) -> Variable:
+    """A variable with the same states, which are not checked again."""
+    variable = object.__new__(Variable)
+    variable._name, variable._states, variable._positions, variable._counts = (
+        checked_name(name),
+        model._states,
+        None,
+        None,
+    )
+    return variable
+
+
 def checked_name(name: Name) -> Name:
     if isinstance(name, np.generic):
         name = name.item()

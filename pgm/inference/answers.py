@@ -23,10 +23,18 @@ class Explanation:
     when first read. A graph's assignment is a dict and a chain's an array; a batch has arrays of scores.
     """
 
-    def __init__(self, assignment: Any, log_score: Any, log_partition: Callable[[], Any]) -> None:
+    def __init__(
+        self, assignment: Any, log_score: Any, log_partition: Callable[[], Any], upper_bound: Any = None
+    ) -> None:
         self.assignment = assignment
         self.log_score = log_score
+        self.upper_bound = log_score if upper_bound is None else upper_bound
         self._log_partition = log_partition
+
+    @property
+    def gap(self) -> float:
+        """How much better than `log_score` an assignment could be: zero from an exact engine."""
+        return 0.0 if np.array_equal(self.upper_bound, self.log_score) else float(self.upper_bound - self.log_score)
 
     @cached_property
     def log_probability(self) -> Any:
@@ -41,7 +49,7 @@ class Explanation:
         return numbers
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"assignment": self.assignment, "log_score": self.log_score, "log_probability": self.log_probability}
+        return {name: getattr(self, name) for name in ("assignment", "log_score", "upper_bound", "log_probability")}
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Explanation):

@@ -5,20 +5,22 @@ row: one for the state seen, or for every state in a gap. So a single plan serve
 and its steps run along the rows. A model too wide for that is asked row by row, where observing cuts it up.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from pgm.cases.rows import Rows, read_cases
+from pgm.cases.rows import Cases, Rows, read_cases
 from pgm.engine.lanes import WIDTH
 from pgm.engine.plan import Plan
 from pgm.engine.progress import Progress
-from pgm.engine.ragged import Floats, Ints, ints, starts_of
+from pgm.engine.ragged import Bools, Floats, Ints, ints, starts_of
 from pgm.engine.run import Outcome, Run
 from pgm.engine.search import BRIEF_EFFORT
 from pgm.engine.task import KEPT, Structure
 from pgm.engine.threads import map_in_threads, n_cores
+from pgm.engine.workers import map_on
 from pgm.errors import InvalidQuestion, TooLarge, listing, warn_caller
 from pgm.factors.coding import decode
 from pgm.factors.variable import Name
@@ -31,6 +33,7 @@ from pgm.inference.tasks import Asked, task_for
 _MOST_ROWS = 256  # at once
 _CACHED_BYTES = 8e6  # rows are taken so that their tables stay about this small
 _MOST_ROW_WORK = 3e8  # past this, planning each row's own pattern of gaps costs less than it saves
+_LEAST_PART, _MOST_PARTS = 4096, 256
 
 
 class Marginals(dict[Name, Floats]):
@@ -43,9 +46,8 @@ class Batch:
     def __init__(self, solver: Solver, asked: Asked, evidence: Evidence, rows: Rows) -> None:
         self._solver, self._asked, self._common = solver, asked, evidence
         network = self._network = solver.network
-        self._n_rows, _, columns = read_cases(
-            rows, {each.name: each for each in network.variables[: network.n_visible]}
-        )
+        self._cases = read_cases(rows, {each.name: each for each in network.variables[: network.n_visible]})
+        self._n_rows, _, columns = self._cases
         self._listed = list(range(network.n_visible) if asked is None else asked)
         self._sizes = network.structure.sizes
         numbered = {network.numbers[name]: column for name, column in columns.items()}
@@ -55,10 +57,17 @@ class Batch:
         blank = {each: np.zeros(self._sizes[each]) for each in self._columns}
         self._evidence = Evidence(evidence.hard, blank | evidence.soft)
 
-    def marginals(self) -> Marginals:
-        free = [each for each in self._listed if each not in self._common.hard]
+    def _gathered(self, method: Callable[..., tuple[Any, ...]], *arguments: Any) -> Sequence[Any]:
+        """The arrays that a method gives, whose last axis is the rows. An executor takes the rows in parts."""
+        if self._solver.hardware.executor is None or not self._n_rows:
+            return method(self, *arguments)
+        parts = (self._cases.of_rows(rows) for rows in parts_of(self._n_rows))
+        tasks = [(self._solver.shared, self._asked, self._common, part, method, *arguments) for part in parts]
+        results = map_on(self._solver.hardware.executor, _of_part, tasks)
+        return [np.concatenate(arrays, axis=-1) for arrays in zip(*results, strict=True)]
+
+    def _posteriors(self, free: list[int]) -> tuple[Floats, Bools]:
         starts = starts_of(self._sizes[free])
-        self._check_room(self._sizes[self._listed].sum())
         table, is_possible = np.zeros((starts[-1], self._n_rows)), np.zeros(self._n_rows, np.bool_)
 
         def from_chunk(rows: slice, run: Run) -> None:
@@ -77,7 +86,13 @@ class Batch:
             is_possible[row] = True
 
         self._ask("marginals", from_chunk, from_row)
-        result, first_of = Marginals(), dict(zip(free, starts.tolist(), strict=False))
+        return table, is_possible
+
+    def marginals(self) -> Marginals:
+        free = [each for each in self._listed if each not in self._common.hard]
+        self._check_room(self._sizes[self._listed].sum())
+        table, is_possible = self._gathered(Batch._posteriors, free)
+        result, first_of = Marginals(), dict(zip(free, starts_of(self._sizes[free]).tolist(), strict=False))
         for each in self._listed:
             name, _, size = self._network.singles[each]
             seen = np.arange(size) == self._common.hard.get(each)
@@ -104,12 +119,12 @@ class Batch:
         return counts.totals, scores
 
     def log_partitions(self) -> Floats:
-        return self._scores("log_partition", np.empty((0, 0), np.int64))
+        scores: Floats = self._gathered(Batch._scores, "log_partition")[0]
+        return scores
 
     def argmax(self) -> Explanation:
         self._check_room(2 * len(self._listed))
-        states = np.zeros((len(self._listed), self._n_rows), np.int64)
-        scores, variables = self._scores("argmax", states), self._network.variables
+        (scores, states), variables = self._gathered(Batch._scores, "argmax"), self._network.variables
         columns = zip((variables[each] for each in self._listed), states, strict=True)
         best = Explanation(
             {each.name: decode(each, column, scores == -np.inf) for each, column in columns},
@@ -119,9 +134,10 @@ class Batch:
         _reported(best.impossible)
         return best
 
-    def _scores(self, question: str, states: Ints) -> Floats:
+    def _scores(self, question: str) -> tuple[Floats, Ints]:
         """Each row's log total, and for an argmax the listed variables' states."""
         scores = np.full(self._n_rows, -np.inf)
+        states = np.zeros((len(self._listed) * (question == "argmax"), self._n_rows), np.int64)
 
         def note(rows: slice | int, chosen: Ints, evidence: Evidence) -> None:
             chosen[..., evidence.observed] = evidence.states
@@ -138,7 +154,7 @@ class Batch:
                 note(row, next(run.best(1))[1], evidence)
 
         self._ask(question, from_chunk, from_row)
-        return scores
+        return scores, states
 
     def _check_room(self, entries_per_row: int) -> None:
         what = f"the answer for {self._n_rows:,} rows"
@@ -203,14 +219,36 @@ class Batch:
         def one(first: int) -> None:
             seen = codes[owners, first : first + n]
             log_weights = np.where((seen == own_state) | (seen == gap), evidence.log_weights[:, None], -np.inf).ravel()
-            with Run(plan, self._network.stored, evidence.states, log_weights, normalise, 1, Progress(0)) as run:
+            with Run(
+                plan,
+                self._network.stored,
+                evidence.states,
+                log_weights,
+                normalise,
+                solver.hardware._replace(n_jobs=1),
+                Progress(0),
+            ) as run:
                 if run.log_total > -np.inf:
                     from_chunk(slice(first, min(first + n, self._n_rows)), run)
             progress.advance(plan.cycles)
 
-        n_threads = int(min(solver.n_jobs or n_cores(), solver.limits.memory / plan.peak_bytes))
+        n_threads = int(min(solver.hardware.n_jobs or n_cores(), solver.limits.memory / plan.peak_bytes))
         with Progress(plan.cycles * codes.shape[1] / n) as progress:
             map_in_threads(one, range(0, self._n_rows, n), n_threads)
+
+
+def parts_of(n_rows: int) -> list[slice]:
+    """For an executor: large enough to outweigh a task's overhead, and then as many as a large cluster can use."""
+    size = (
+        max(_LEAST_PART, -(-n_rows // (_MOST_PARTS * _MOST_ROWS)) * _MOST_ROWS)
+        if n_rows > 16 * _LEAST_PART
+        else -(-n_rows // 16)
+    )
+    return [slice(first, first + size) for first in range(0, n_rows, size)]
+
+
+def _of_part(solver: Solver, asked: Asked, evidence: Evidence, cases: Cases, method: Any, *arguments: Any) -> Any:
+    return method(Batch(solver, asked, evidence, cases), *arguments)
 
 
 def _reported(impossible: list[int]) -> list[int]:

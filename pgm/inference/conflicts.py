@@ -16,7 +16,7 @@ def explain_conflict(
     network: Network, evidence: Evidence, is_impossible: Callable[[Evidence], bool]
 ) -> ImpossibleEvidence:
     """The error for impossible evidence, naming a part of it that is impossible by itself."""
-    probes_left = max(4, min(400, _MOST_PROBED_TABLES // (len(network.factors) + 1)))
+    probes_left = max(4, min(400, _MOST_PROBED_TABLES // (network.n_tables + 1)))
 
     def conflicts(variables: list[int]) -> bool:
         nonlocal probes_left

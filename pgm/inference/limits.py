@@ -5,13 +5,13 @@ from numbers import Real
 from typing import NamedTuple
 
 from pgm.engine.plan import Plan
+from pgm.engine.search import WAYS_OUT
 from pgm.errors import InvalidQuestion, TooLarge
 
 MAX_MEMORY = "4GB"
 MAX_WORK = 1e12
 
 _UNITS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
-_ADVICE = "observe more variables, ask about fewer, or try another order"
 
 
 class Limits(NamedTuple):
@@ -32,9 +32,9 @@ class Limits(NamedTuple):
             )
             raise TooLarge(
                 f"this elimination needs {plan.work:.3g} multiply-adds{fitted}, "
-                f"but max_work is {self.work:.3g}; raise that limit, {_ADVICE}"
+                f"but max_work is {self.work:.3g}; raise that limit, {WAYS_OUT}"
             )
-        self.check_bytes(plan.peak_bytes, "this elimination", _ADVICE)
+        self.check_bytes(plan.peak_bytes, "this elimination", WAYS_OUT)
 
     def check_bytes(self, need: float, what: str, advice: str) -> None:
         if need > self.memory:

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
-from pgm.engine.ragged import Ragged, ints
-from pgm.engine.tables import logs_of, pack
+from pgm.engine.ragged import Ragged, ints, starts_of
+from pgm.engine.tables import Tables, logs_of, pack, pack_flat
 from pgm.engine.task import Structure
-from pgm.factors.factor import stored_form
+from pgm.factors.factor import Factor, stored_form
 from pgm.factors.variable import Name, Variable, as_names, unknown_variable
+from pgm.models.blocks import Block
 from pgm.models.dgm import DGM
 from pgm.models.gates import GateChain
 from pgm.models.model import Model
+from pgm.models.undirected import Undirected
 
 
 class Network:
@@ -28,25 +31,57 @@ class Network:
         self.n_visible = len(self.variables)
         self.numbers = numbers = {name: number for number, name in enumerate(model.variables)}
         self.is_directed = isinstance(model, DGM)
-        tables = model.tables if isinstance(model, DGM) else model.factors
-        self.visible_scopes = [[numbers[variable.name] for variable in table.variables] for table in tables]
-        self.scopes = list(self.visible_scopes)
-        self.factors = [table.links[-1] if isinstance(table, GateChain) else table for table in tables]
+        given = cast("DGM | Undirected", model).tables
         self.determined_helpers: list[int] = []  # those whose state follows from the visible variables'
         self._helpers_of: dict[int, range] = {}
-        for number, table in enumerate(tables):
-            if isinstance(table, GateChain):
-                self._unroll(number, table)
         self._topological_order = model.topological_order() if isinstance(model, DGM) else []
-        self.structure = Structure(ints([variable.size for variable in self.variables]), Ragged.of(self.scopes))
-        forms = [stored_form(factor) for factor in self.factors]
-        self.stored = pack([table for table, _ in forms], [in_logs for _, in_logs in forms])
+        self._tables = [table.links[-1] if isinstance(table, GateChain) else table for table in given]
+        if any(isinstance(table, Block) for table in given):
+            scopes, self.stored = self._packed_with_blocks()
+        else:
+            self.visible_scopes = [[numbers[variable.name] for variable in table.variables] for table in given]
+            self.scopes = list(self.visible_scopes)
+            for number, table in enumerate(given):
+                if isinstance(table, GateChain):
+                    self._unroll(number, table)
+            forms = [stored_form(factor) for factor in self.factors]
+            scopes, self.stored = (
+                Ragged.of(self.scopes),
+                pack([table for table, _ in forms], [each for _, each in forms]),
+            )
+        self.structure = Structure(ints([variable.size for variable in self.variables]), scopes)
+        self.n_tables = len(scopes.starts) - 1
+
+    def _packed_with_blocks(self) -> tuple[Ragged, Tables]:
+        """Without a step for each factor of a block."""
+        blocks = [each if isinstance(each, Block) else Block.of(each) for each in self._tables]
+        counts = [len(each.scopes) for each in blocks]
+        items = [ints([self.numbers[variable.name] for variable in each.variables])[each.scopes] for each in blocks]
+        scopes = Ragged(
+            starts_of(np.repeat([each.shape[1] for each in items], counts)), np.concatenate(items, axis=None)
+        )
+        lengths = np.repeat([each.tables[0].size for each in blocks], counts)
+        in_logs = np.repeat([each.in_logs for each in blocks], counts)
+        return scopes, pack_flat([each.tables for each in blocks], lengths, in_logs)
+
+    @cached_property
+    def factors(self) -> list[Factor]:
+        return [factor for each in self._tables for factor in (each.factors() if isinstance(each, Block) else [each])]
+
+    @cached_property
+    def scopes(self) -> list[list[int]]:
+        return self.structure.scopes.tolist()
+
+    @cached_property
+    def visible_scopes(self) -> list[list[int]]:
+        """As the user sees them: a gate has all its parents, and no helper."""
+        return self.scopes
 
     def _unroll(self, child: int, gate: GateChain) -> None:
         *parents, _ = self.visible_scopes[child]
         self._helpers_of[child] = helpers = range(len(self.variables), len(self.variables) + len(parents) - 1)
         self.variables += [link.variables[-1] for link in gate.links[:-1]]
-        self.factors += gate.links[:-1]
+        self._tables += gate.links[:-1]
         self.scopes += [[*helpers[place - 1 : place], parents[place], helper] for place, helper in enumerate(helpers)]
         self.scopes[child] = [helpers[-1], parents[-1], child]
         self.determined_helpers += helpers if gate.is_deterministic else ()

@@ -36,18 +36,23 @@ def strategy_for(network: Network, order: Order, question: str, asked: Asked, ev
         return search if order == "auto" else greedily(HEURISTICS[order])
 
     def from_user(task: Task, inputs: Inputs, budget: Budget) -> Forward:
-        listed = ints(network.numbered(_listed(order(_interaction_graph(network, task))) if callable(order) else order))
-        if not callable(order):
-            eliminated = listed[~np.isin(listed, [*evidence.observed, *task.kept])]
-            _check_sums_come_first(network, eliminated, maximised_by(network, question, asked, evidence))
-        listed = _with_helpers(network, listed)
-        listed = listed[np.argsort(task.roles[listed], kind="stable")]
-        to_eliminate = (task.roles < KEPT).nonzero()[0]
-        if len(missing := np.setdiff1d(to_eliminate, listed)):
-            raise InvalidQuestion(f"the order leaves out {listing(network.named(missing))}, which must be eliminated")
-        return following(listed[task.roles[listed] < KEPT])(task, inputs, budget)
+        return following(users_order(network, order, question, asked, evidence, task))(task, inputs, budget)
 
     return from_user
+
+
+def users_order(network: Network, order: Order, question: str, asked: Asked, evidence: Evidence, task: Task) -> Ints:
+    """From a list or a function, the variables that the task eliminates."""
+    listed = ints(network.numbered(_listed(order(_interaction_graph(network, task))) if callable(order) else order))
+    if not callable(order):
+        eliminated = listed[~np.isin(listed, [*evidence.observed, *task.kept])]
+        _check_sums_come_first(network, eliminated, maximised_by(network, question, asked, evidence))
+    listed = _with_helpers(network, listed)
+    listed = listed[np.argsort(task.roles[listed], kind="stable")]
+    to_eliminate = (task.roles < KEPT).nonzero()[0]
+    if len(missing := np.setdiff1d(to_eliminate, listed)):
+        raise InvalidQuestion(f"the order leaves out {listing(network.named(missing))}, which must be eliminated")
+    return listed[task.roles[listed] < KEPT]
 
 
 def _listed(order: Iterable[Name]) -> list[Name]:

@@ -61,8 +61,8 @@ class PlanReport:
             f"Order: {', '.join(map(str, self.order[:_MOST_LINES])) or 'nothing to eliminate'}"
             + (", ..." if len(plan.forward.order) > _MOST_LINES else ""),
         ]
-        if n_pruned := len(network.factors) - len(plan.task.tables) - len(plan.task.followers):
-            lines.append(f"Pruned: {n_pruned} of {len(network.factors)} tables cannot change the answer")
+        if n_pruned := network.n_tables - len(plan.task.tables) - len(plan.task.followers):
+            lines.append(f"Pruned: {n_pruned} of {network.n_tables} tables cannot change the answer")
         if plan.n_slices > 1:
             lines.append(
                 f"Sliced: the steps run {plan.n_slices:,} times, with {', '.join(map(str, self.sliced))} as if seen"

@@ -2,10 +2,11 @@
 
 import math
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
-from pgm.errors import InvalidQuestion
+from pgm.errors import InvalidQuestion, extra
 
 
 def checked_count(count: int, name: str) -> int:
@@ -34,3 +35,16 @@ def checked_jobs(n_jobs: int | None) -> int | None:
     if not isinstance(n_jobs, Integral) or n_jobs < 1:
         raise InvalidQuestion(f"n_jobs must be a positive whole number, or None for every core, not {n_jobs!r}")
     return int(n_jobs)
+
+
+def checked_device(device: Any) -> Any:
+    if device is None:
+        return None
+    torch = extra("torch", "device=", "torch")
+    try:
+        if (place := torch.zeros(1, dtype=torch.float64, device=device).device).type != "meta":
+            return place
+        cause = "it holds no numbers"
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
+        cause = str(error).splitlines()[0]
+    raise InvalidQuestion(f"PyTorch cannot work in double precision on the device {device!r}: {cause}")

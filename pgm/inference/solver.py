@@ -4,9 +4,11 @@ import copy
 import math
 from collections import OrderedDict
 from contextlib import suppress
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from pgm.engine.hardware import Hardware
 from pgm.engine.plan import Plan
 from pgm.engine.planner import make_plan
 from pgm.engine.run import Outcome, Run
@@ -14,6 +16,7 @@ from pgm.engine.search import BRIEF_EFFORT, FULL_EFFORT, Budget
 from pgm.engine.simplify import Restored, Simplified, simplify
 from pgm.engine.slices import SlicedRun
 from pgm.engine.task import Task
+from pgm.engine.workers import Shared
 from pgm.errors import ImpossibleEvidence, TooLarge
 from pgm.inference.conflicts import explain_conflict
 from pgm.inference.evidence import Evidence
@@ -39,8 +42,8 @@ class Job(NamedTuple):
 class Solver:
     """Keeps each plan for as long as only the observed states and the likelihoods change."""
 
-    def __init__(self, network: Network, order: Order, limits: Limits, n_jobs: int | None = None) -> None:
-        self.network, self.order, self.limits, self.n_jobs = network, order, limits, n_jobs
+    def __init__(self, network: Network, order: Order, limits: Limits, hardware: Hardware | None = None) -> None:
+        self.network, self.order, self.limits, self.hardware = network, order, limits, hardware or Hardware()
         self._jobs: OrderedDict[Any, Job] = OrderedDict()
         self._steps_kept = 0
 
@@ -106,13 +109,19 @@ class Solver:
         """A solver that shares these plans, for a network of the same shape with other numbers."""
         other = copy.copy(self)
         other.network = network
+        vars(other).pop("shared", None)
         return other
+
+    @cached_property
+    def shared(self) -> Shared:
+        """This solver as an executor's workers hold it, each with plans of its own."""
+        return Shared(Solver(self.network, self.order, self.limits, self.hardware.of_a_worker))
 
     def planned(self, key: tuple[Any, ...], task: Task, evidence: Evidence, effort: float) -> Job:
         """The plan that is kept under a key, which starts with the question and what it asks about."""
         if (job := self._jobs.get(key)) is None:
             strategy = strategy_for(self.network, self.order, key[0], key[1], evidence)
-            job = Job(make_plan(task, strategy, Budget(*self.limits, effort, self.n_jobs)))
+            job = Job(make_plan(task, strategy, Budget(*self.limits, effort, self.hardware.n_jobs)))
             with suppress(KeyError):  # emptied, perhaps by another thread
                 while len(self._jobs) >= _MOST_PLANS or self._steps_kept > _MOST_STEPS:
                     self._steps_kept -= self._jobs.popitem(last=False)[1].plan.weight
@@ -125,9 +134,11 @@ class Solver:
         self.limits.check(plan)
         kind = Run if plan.n_slices == 1 else SlicedRun
         if simplified is None:
-            return kind(plan, self.network.stored, evidence.states, evidence.log_weights, normalise, self.n_jobs)
+            return kind(plan, self.network.stored, evidence.states, evidence.log_weights, normalise, self.hardware)
         log_weights = evidence.log_weights[simplified.surviving(plan.task.weighted)]
-        return Restored(kind(plan, simplified.stored, evidence.states, log_weights, normalise, self.n_jobs), simplified)
+        return Restored(
+            kind(plan, simplified.stored, evidence.states, log_weights, normalise, self.hardware), simplified
+        )
 
     def log_partition(self, evidence: Evidence) -> float:
         with self.run(self.plan("log_partition", None, evidence), evidence) as run:
@@ -139,7 +150,7 @@ class Solver:
 
     def _impossible(self, failed: Plan, evidence: Evidence) -> ImpossibleEvidence:
         # With fewer observations a plan can be far dearer, and an error should not take long.
-        prober = Solver(self.network, "auto", Limits(self.limits.memory, max(10 * failed.work, 1e8)), self.n_jobs)
+        prober = Solver(self.network, "auto", Limits(self.limits.memory, max(10 * failed.work, 1e8)), self.hardware)
 
         def is_impossible(part: Evidence) -> bool:
             try:

@@ -21,7 +21,7 @@ def task_for(network: Network, question: str, asked: Asked, evidence: Evidence) 
         variable for variable in (range(network.n_visible) if asked is None else asked) if variable not in evidence.hard
     ]
     maximised = maximised_by(network, question, asked, evidence)
-    tables: Collection[int] = range(len(network.factors))
+    tables: Collection[int] = range(network.n_tables)
     variables: Collection[int] = everything
     followers = []
     if network.is_directed:

@@ -1,6 +1,6 @@
 """Exact answers about a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -8,19 +8,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgm.cases.rows import Rows
-from pgm.errors import InvalidModel, InvalidQuestion, listing
+from pgm.engine.hardware import Hardware
+from pgm.engine.workers import checked_executor
+from pgm.errors import InvalidQuestion, listing
 from pgm.factors.coding import decode
 from pgm.factors.factor import Factor
 from pgm.factors.variable import Name, Names, State, as_mapping, as_names
 from pgm.inference import answers, batches, independence
 from pgm.inference.answers import Explanation
-from pgm.inference.evidence import Evidence, Given, Likelihood, read_evidence
+from pgm.inference.evidence import Evidence, Given, Likelihood
 from pgm.inference.independence import Independence
 from pgm.inference.limits import MAX_MEMORY, MAX_WORK, read_limits
-from pgm.inference.network import Network
 from pgm.inference.ordering import Order, checked_order
+from pgm.inference.questions import Engine, listed_in
 from pgm.inference.report import PlanReport
-from pgm.inference.settings import checked_amount, checked_count, checked_jobs, seeded
+from pgm.inference.settings import checked_amount, checked_count, checked_device, checked_jobs, seeded
 from pgm.inference.solver import Solver
 from pgm.inference.tasks import QUESTIONS, Asked
 from pgm.models.model import Model
@@ -28,7 +30,7 @@ from pgm.models.random_tables import random_model
 from pgm.models.separation import Separation
 
 
-class VariableElimination:
+class VariableElimination(Engine):
     """Exact inference on a DGM, an MRF or a factor graph.
 
     Every question takes `given`, a dict from names to observed states, and `likelihood`, a dict from
@@ -37,7 +39,8 @@ class VariableElimination:
     `order` is "auto", "min_fill", "weighted_min_fill", "min_degree", a list of names, or a function from
     the question's graph to such a list. A plan is made to fit `max_memory` (bytes, or a size like "512MB")
     where it can be; if it then needs more than `max_work` multiply-adds, it raises `TooLarge` before it
-    allocates anything. Large steps run on `n_jobs` threads, by default one a core.
+    allocates anything. Large steps run on `n_jobs` threads, by default one a core, or on a PyTorch `device`
+    such as "cuda". An `executor` takes the slices of a plan, and the rows of a batch.
     """
 
     def __init__(
@@ -48,20 +51,16 @@ class VariableElimination:
         max_memory: float | str = MAX_MEMORY,
         max_work: float = MAX_WORK,
         n_jobs: int | None = None,
+        executor: Any = None,
+        device: Any = None,
     ) -> None:
-        if not isinstance(model, Model):
-            raise InvalidModel(f"expected a DGM, an MRF or a FactorGraph, not a {type(model).__name__}")
-        self._model = model
+        super().__init__(model)
         self._order = checked_order(order)
         self._limits = read_limits(max_memory, max_work)
-        self._n_jobs = checked_jobs(n_jobs)
+        self._hardware = Hardware(checked_jobs(n_jobs), checked_device(device), checked_executor(executor))
         self._solver: Solver | None = None
         if isinstance(self._order, list):
             model.check_known(self._order)
-
-    @property
-    def model(self) -> Model:
-        return self._model
 
     @property
     def max_memory(self) -> float:
@@ -83,11 +82,11 @@ class VariableElimination:
         for group in groups:
             with solver.run(solver.plan("marginals", group, evidence), evidence, normalise=True) as run:
                 solver.check_possible(run, evidence)
-            found.append(answers.each_marginal(solver.network, _listed(solver, group), evidence, run))
+            found.append(answers.each_marginal(solver.network, listed_in(solver.network, group), evidence, run))
         if len(groups) == 1:
             return found[0]
         merged = {name: marginal for part in found for name, marginal in part.items()}
-        return {name: merged[name] for name in solver.network.named(_listed(solver, asked))}
+        return {name: merged[name] for name in solver.network.named(listed_in(solver.network, asked))}
 
     def log_partition(self, given: Given = None, likelihood: Likelihood = None) -> float:
         """The natural log of the evidence's total weight: log P(evidence) in a DGM, and -inf if impossible."""
@@ -105,7 +104,7 @@ class VariableElimination:
         solver, asked, evidence = self._read(names, given, likelihood)
         network, k = solver.network, checked_count(k, "k")
         log_partition = cache(lambda: solver.log_partition(evidence))
-        listed = _listed(solver, asked)
+        listed = listed_in(solver.network, asked)
         with solver.run(solver.plan("argmax", asked, evidence), evidence) as run:
             solver.check_possible(run, evidence)
             if k > 1:
@@ -127,7 +126,7 @@ class VariableElimination:
             solver.check_possible(run, evidence)
         run.results += evidence.log_constant
         best = run.log_total + evidence.log_constant
-        return answers.each_marginal(solver.network, _listed(solver, asked), evidence, run, best)
+        return answers.each_marginal(solver.network, listed_in(solver.network, asked), evidence, run, best)
 
     def sample(
         self,
@@ -139,7 +138,7 @@ class VariableElimination:
     ) -> dict[Name, NDArray[Any]]:
         """n independent draws from the exact posterior, as a column of states for each variable."""
         solver, asked, evidence = self._read(names, given, likelihood)
-        n, listed = checked_count(n, "n"), _listed(solver, asked)
+        n, listed = checked_count(n, "n"), listed_in(solver.network, asked)
         solver.limits.check_bytes(12.0 * n * len(listed), f"a table of {n:,} samples", "or draw fewer at a time")
         drawn = np.empty((len(listed), n), np.int32)
         with solver.run(solver.plan("sample", asked, evidence), evidence) as run:
@@ -231,17 +230,10 @@ class VariableElimination:
         return PlanReport(solver.network, question, plan.plan)
 
     def _read(self, names: Names, given: Given, likelihood: Likelihood) -> tuple[Solver, Asked, Evidence]:
-        solver = self._solver
-        if solver is None or solver.network.revision != self._model.revision:
-            solver = self._solver = Solver(
-                self._model.derived("network", lambda: Network(self._model)), self._order, self._limits, self._n_jobs
-            )
-        network = solver.network
-        return solver, None if names is None else network.numbered(names), read_evidence(network, given, likelihood)
+        (network, asked, evidence), solver = self._numbered(names, given, likelihood), self._solver
+        if solver is None or solver.network is not network:
+            solver = self._solver = Solver(network, self._order, self._limits, self._hardware)
+        return solver, asked, evidence
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_solver": None}
-
-
-def _listed(solver: Solver, asked: Asked) -> Sequence[int]:
-    return range(solver.network.n_visible) if asked is None else list(asked)
+        return {**vars(self), "_solver": None, "_hardware": self._hardware._replace(executor=None)}

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pgm.cases.rows import Reading
+from pgm.engine.workers import checked_executor
 from pgm.errors import InvalidQuestion, warn_caller
 from pgm.inference.settings import checked_amount, checked_count, seeded
 from pgm.learn.em import Settings
@@ -29,6 +30,7 @@ def fit(
     labels: Any = None,
     missing: str | list[str] | tuple[str, ...] = (),
     encoding: str = "utf-8",
+    executor: Any = None,
 ) -> Any:
     """A new model fitted to data, with a `report` of how that went. `pseudocount` joins each count.
 
@@ -40,11 +42,11 @@ def fit(
     anything else a table, and the best of several seeded starts is kept.
 
     Iteration ends when the objective gains no more than `tolerance` for each row or observation; with None,
-    it runs `max_iterations` times.
+    it runs `max_iterations` times. An `executor` shares EM's rows or sequences among its workers.
     """
     tolerance = None if tolerance is None else checked_amount(tolerance, "tolerance")
     counts = checked_amount(pseudocount, "pseudocount"), checked_count(max_iterations, "max_iterations")
-    settings = Settings(*counts, tolerance, seeded(seed))
+    settings = Settings(*counts, tolerance, seeded(seed), checked_executor(executor))
     fitted: Any
     if not isinstance(model, Model):
         if missing:

@@ -1,14 +1,17 @@
 """Counts of each table's entries in a set of cases: as seen, or as expected under a model."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from pgm.cases.rows import Cases
+from pgm.engine.hardware import Hardware
 from pgm.engine.ragged import Floats, Ints
+from pgm.engine.workers import Shared, map_on
 from pgm.errors import ImpossibleEvidence
 from pgm.factors.variable import Variable
-from pgm.inference.batches import Batch
+from pgm.inference.batches import Batch, parts_of
 from pgm.inference.evidence import Evidence
 from pgm.inference.limits import MAX_MEMORY, MAX_WORK, read_limits
 from pgm.inference.network import Network
@@ -31,22 +34,34 @@ def seen_counts(cases: Cases, scope: Scope) -> Floats:
     return np.bincount(cells[is_whole], minlength=math.prod(shape)).reshape(shape).astype(np.float64)
 
 
-class Expectations:
-    """Expected counts for models of one shape, whose plans are made once."""
+class _Shard:
+    """Some weighted rows, and their plans for models of one shape."""
 
-    def __init__(self, cases: Cases) -> None:
-        self._firsts, self._weights = _distinct_rows(cases)
-        columns = {name: column[self._firsts] for name, column in cases.columns.items()}
-        self._cases = Cases(len(self._firsts), cases.variables, columns)
+    def __init__(self, cases: Cases, weights: Floats, n_jobs: int | None) -> None:
+        self._cases, self._weights, self._hardware = cases, weights, Hardware(n_jobs)
         self._solver: Solver | None = None
+
+    def counts(self, network: Network) -> tuple[Floats, Floats]:
+        self._solver = self._solver or Solver(network, "auto", read_limits(MAX_MEMORY, MAX_WORK), self._hardware)
+        return Batch(self._solver.on(network), None, Evidence({}, {}), self._cases).expected_counts(self._weights)
+
+
+class Expectations:
+    """Expected counts for models of one shape. With an executor, the rows stay on its workers."""
+
+    def __init__(self, cases: Cases, executor: Any = None) -> None:
+        self._firsts, self._weights = _distinct_rows(cases)
+        parts, n_jobs = ([slice(None)], None) if executor is None else (parts_of(len(self._firsts)), 1)
+        self._shards = [
+            Shared(_Shard(cases.of_rows(self._firsts[part]), self._weights[part], n_jobs)) for part in parts
+        ]
+        self._executor = executor
 
     def __call__(self, model: Model) -> tuple[list[Floats], float]:
         """A table of counts for each factor, and the sum of the rows' log partitions."""
-        network = Network(model)
-        self._solver = (
-            self._solver.on(network) if self._solver else Solver(network, "auto", read_limits(MAX_MEMORY, MAX_WORK))
-        )
-        counts, scores = Batch(self._solver, None, Evidence({}, {}), self._cases).expected_counts(self._weights)
+        shared = Shared(network := Network(model))
+        results = map_on(self._executor, _Shard.counts, [(shard, shared) for shard in self._shards])
+        counts, scores = np.sum([each for each, _ in results], axis=0), np.concatenate([each for _, each in results])
         if scores.min() == -np.inf:
             row = self._firsts[scores == -np.inf].min()
             raise ImpossibleEvidence(f"row {row} is impossible under the tables that the fit starts from")

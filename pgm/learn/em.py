@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ class Settings(NamedTuple):
     max_iterations: int
     tolerance: float | None
     random: np.random.Generator
+    executor: Any = None
 
     def least_gain(self, n_observations: float) -> float | None:
         return None if self.tolerance is None else self.tolerance * n_observations

@@ -104,7 +104,7 @@ def _directed(
     if is_complete:
         fitted = from_tables(seen, pseudocount)
         return fitted, Report((weighed_logs(fitted, [each + pseudocount for each in seen]),), True)
-    expectations, prior = Expectations(cases), [np.full(each.shape, pseudocount) for each in seen]
+    expectations, prior = Expectations(cases, settings.executor), [np.full(each.shape, pseudocount) for each in seen]
 
     def step(net: Model) -> tuple[Model, float]:
         counts, log_likelihood = expectations(net)
@@ -145,7 +145,7 @@ def _undirected(
         return from_logs(np.empty(0)), Report((), True)
     n_extra = settings.pseudocount * max(each.size for each in seen)
     total, prior = cases.n_rows + n_extra, flat([np.full(each.shape, n_extra / each.size) for each in seen])
-    of_data, of_model = None if is_complete else Expectations(cases), Expectations(Cases(1, {}, {}))
+    of_data, of_model = None if is_complete else Expectations(cases, settings.executor), Expectations(Cases(1, {}, {}))
     counted = flat(seen) + prior
     # What complete data never show has no weight at the optimum. A rare entry's gradient is small, so it is scaled up.
     is_free = counted > 0.0 if is_complete else np.ones(len(counted), np.bool_)

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import combinations
-from typing import Self, TypeVar
+from itertools import chain, combinations
+from typing import Any, Self, TypeVar
+
+from numpy.typing import ArrayLike
 
 from pgm.errors import InvalidModel
 from pgm.factors.factor import Factor, relabelled
 from pgm.factors.variable import Name, Variable
+from pgm.models.blocks import Block, read_block
 from pgm.models.model import Edges, Graph, Model, StatesByName, edge_list
 from pgm.models.structure import Structure
 
@@ -17,14 +20,24 @@ class Undirected(Model):
 
     def __init__(self, factors: Iterable[Factor] = ()) -> None:
         super().__init__()
-        self._factors: list[Factor] = []
+        self._factors: list[Factor | Block] = []
         self._links: list[tuple[Name, ...]] = []  # scopes that belong to the structure but have no table
         for factor in [factors] if isinstance(factors, Factor) else factors:
             self.add(factor)
 
     @property
     def factors(self) -> tuple[Factor, ...]:
-        return self.derived("factors", lambda: tuple(self._factors))
+        pieces = (each.factors() if isinstance(each, Block) else [each] for each in self._factors)
+        return self.derived("factors", lambda: tuple(chain.from_iterable(pieces)))
+
+    @property
+    def tables(self) -> tuple[Factor | Block, ...]:
+        """The factors as they were added, singly or in blocks."""
+        return tuple(self._factors)
+
+    @property
+    def _n_factors(self) -> int:
+        return sum(len(each.scopes) if isinstance(each, Block) else 1 for each in self._factors)
 
     def add(self, factor: Factor) -> None:
         """Multiply a factor in. Its variables join the model, with their states as first declared."""
@@ -32,6 +45,16 @@ class Undirected(Model):
             raise InvalidModel(f"expected a Factor, not {factor!r}; for a structure alone, use MRF.from_graph")
         self._factors.append(relabelled(factor, self._variables))
         self._declare(factor.variables)
+
+    def add_factors(self, scopes: Any, tables: ArrayLike, *, in_logs: bool = False) -> None:
+        """Multiply in many factors of one shape, far faster than one by one.
+
+        `scopes` has a row of names for each, such as an array of integers. `tables` is one table for all, or one
+        each along a first axis. A new name gets the states 0, 1...; a known one's axis follows its states' order.
+        """
+        if len((block := read_block(scopes, tables, in_logs, self._variables)).scopes):
+            self._factors.append(block)
+            self._declare(block.variables)
 
     def add_variable(self, variable: Variable) -> None:
         """Add a variable, which need not be in any factor."""
@@ -52,7 +75,7 @@ class Undirected(Model):
         return Structure(list(self._nodes), self._scopes(), is_directed=False)
 
     def _scopes(self) -> list[list[Name]]:
-        return [*(factor.names for factor in self._factors), *map(list, self._links)]
+        return [*(factor.names for factor in self.factors), *map(list, self._links)]
 
 
 class MRF(Undirected):
@@ -115,7 +138,7 @@ class FactorGraph(Undirected):
 U = TypeVar("U", bound=Undirected)
 
 
-def convert(model: Model, kind: type[U], factors: Iterable[Factor], links: Iterable[tuple[Name, ...]]) -> U:
+def convert(model: Model, kind: type[U], factors: Iterable[Factor | Block], links: Iterable[tuple[Name, ...]]) -> U:
     """An undirected model over the same names. Factors are immutable, so both share them."""
     result = kind()
     result._nodes, result._variables = model._nodes.copy(), model._variables.copy()

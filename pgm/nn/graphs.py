@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pgm.engine.hardware import Hardware
 from pgm.engine.plan import Plan
 from pgm.engine.planner import make_plan
 from pgm.engine.ragged import Ragged, ints
@@ -116,7 +117,7 @@ def _sweeps(
     kind = Run if plan.n_slices == 1 else SlicedRun
     for row in (rows.max(axis=1) < np.inf).nonzero()[0]:
         stored = pack_flat([rows[row]], n_entries, np.ones(len(lengths), np.bool_))
-        with kind(plan, stored, seen[row], np.empty(0), False, torch.get_num_threads()) as run:
+        with kind(plan, stored, seen[row], np.empty(0), False, Hardware(torch.get_num_threads())) as run:
             totals[row] = run.log_total
             if with_gradients and run.log_total > -np.inf:
                 places, amounts = family_counts(run, stored, seen[row], np.ones(1))

@@ -5,9 +5,8 @@
 With every label known, the second term is the gold path's score, and its counts never change.
 """
 
-from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from pgm.chains.constraints import Constraints
 from pgm.engine.jit import kernel
 from pgm.engine.ragged import Bools, Floats, Ints, ints, starts_of
 from pgm.engine.threads import map_in_threads
+from pgm.engine.workers import Shared, map_on
 from pgm.inference.limits import Limits
 from pgm.taggers.gold import Gold
 from pgm.taggers.linear import EDGES, PAIRS, STATES, Tables, entries_per_token, split, step_tables
@@ -108,19 +108,20 @@ class Shard:
 class Likelihood:
     """Shards are cut by size alone and added in order, so the number of threads never changes a result."""
 
-    def __init__(self, problem: Problem, limits: Limits, n_jobs: int | None) -> None:
+    def __init__(self, problem: Problem, limits: Limits, n_jobs: int | None, executor: Any) -> None:
         n_tokens, (least, most) = problem.found.n_tokens, _TOKENS_PER_SHARD
         cuts = even_cuts(problem.gold.starts, max(min(n_tokens // least, _USUAL_SHARDS), n_tokens // most, 1))
-        self._shards: Sequence[Shard] = map_in_threads(
-            lambda span: Shard(problem, *span, limits), list(pairwise(cuts)), n_jobs
-        )
-        self._n_jobs = n_jobs
+        shards = map_in_threads(lambda span: Shard(problem, *span, limits), list(pairwise(cuts)), n_jobs)
+        self._shards, self._n_jobs, self._executor = list(map(Shared, shards)), n_jobs, executor
 
     def __call__(self, weights: Floats) -> tuple[float, Floats]:
         padded, gradient = np.append(weights, 0.0), np.zeros(len(weights) + 1)
-        results = map_in_threads(lambda shard: shard.evaluate(padded.take(shard.positions)), self._shards, self._n_jobs)
-        for shard, (_, own) in zip(self._shards, results, strict=True):
-            _add_at.costing(3e-7 * len(own))(gradient, shard.positions, own)
+        positions = [shard.value.positions for shard in self._shards]
+        own_weights = map_in_threads(padded.take, positions, self._n_jobs)
+        tasks = list(zip(self._shards, own_weights, strict=True))
+        results = map_on(self._executor, Shard.evaluate, tasks, self._n_jobs)
+        for places, (_, own) in zip(positions, results, strict=True):
+            _add_at.costing(3e-7 * len(own))(gradient, places, own)
         return sum(loss for loss, _ in results), gradient[:-1]
 
 

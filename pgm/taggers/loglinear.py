@@ -8,6 +8,7 @@ import numpy as np
 from pgm.cases.text import FilePath
 from pgm.chains import constraints as rules
 from pgm.engine.ragged import Bools
+from pgm.engine.workers import checked_executor
 from pgm.errors import InvalidModel, InvalidQuestion
 from pgm.inference.limits import MAX_MEMORY
 from pgm.inference.settings import checked_amount, checked_count, checked_jobs
@@ -45,13 +46,14 @@ class LogLinear(Tagger):
         verbose: bool = False,
         max_memory: float | str = MAX_MEMORY,
         n_jobs: int | None = None,
+        executor: Any = None,
     ) -> None:
         self.c1, self.c2, self.markov_order = c1, c2, markov_order
         self.template, self.transition_attributes, self.min_freq = template, transition_attributes, min_freq
         self.all_possible_states, self.all_possible_transitions = all_possible_states, all_possible_transitions
         self.constraints, self.warm_start, self.algorithm = constraints, warm_start, algorithm
         self.max_iterations, self.delta, self.period, self.num_memories = max_iterations, delta, period, num_memories
-        self.verbose, self.max_memory, self.n_jobs = verbose, max_memory, n_jobs
+        self.verbose, self.max_memory, self.n_jobs, self.executor = verbose, max_memory, n_jobs, executor
 
     def fit(self, X: Text, y: Text, sample_weight: Any = None) -> Self:
         """Learn from labelled sentences. A sentence of weight two counts as two of it."""
@@ -70,7 +72,10 @@ class LogLinear(Tagger):
         )
         keys, counts, squares = selection.weights(found, *self._roles(features), gold)
         problem = self._as_trained(Problem(keys, self.markov_order, found, gold, legal))
-        loss, start = Likelihood(problem, self._limits, training.n_jobs), np.zeros(len(counts))
+        loss, start = (
+            Likelihood(problem, self._limits, training.n_jobs, checked_executor(self.executor)),
+            np.zeros(len(counts)),
+        )
         del found, problem
         if self.warm_start and self.__sklearn_is_fitted__():
             start = self.learnt.carried_over(gold.labels, features, keys)
@@ -80,6 +85,13 @@ class LogLinear(Tagger):
             gold.labels, self.markov_order, features, keys, values, len(weights), report
         ).without_zeros()
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "executor": None}
+
+    def __sklearn_clone__(self) -> Self:
+        """An executor cannot be copied, and no parameter is ever changed in place."""
+        return type(self)(**self.get_params())
 
     def _as_trained(self, problem: Problem) -> Problem:
         return problem

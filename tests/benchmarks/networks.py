@@ -146,7 +146,32 @@ def batch(case):
     return seconds(lambda _: ve.marginals_batch(rows)), min(loop(*setting) for setting in settings)
 
 
-WORK = {work.__name__: work for work in (marginals, new_engine, one_marginal, argmax, batch, loading)}
+def loopy(case):
+    """Each with its defaults, from a new engine. The errors are the mean and greatest, against exact marginals."""
+    if not case.peer:
+        return None
+
+    def ours(turn):
+        found = pgm.LoopyBP(case.net).marginals(given=case.rows[turn % N_ROWS])
+        return [found[name].values for name in case.free]
+
+    def theirs(turn):
+        engine = gum.LoopyBeliefPropagation(case.peer)
+        engine.setEvidence(case.numbered[turn % N_ROWS])
+        engine.makeInference()
+        return [engine.posterior(name) for name in case.free]
+
+    exact = pgm.VariableElimination(case.net)
+    truth = np.concatenate(
+        [each.values for turn in (0, 1) for each in exact.marginals(case.free, case.rows[turn]).values()]
+    )
+    answers = [ours(0) + ours(1), [each.toarray() for turn in (0, 1) for each in theirs(turn)]]
+    errors = [abs(np.concatenate(each) - truth) for each in answers]
+    note = "error " + " against ".join(f"{each.mean():.5f} ({each.max():.3f})" for each in errors)
+    return seconds(lambda turn: ours(turn % 2)), seconds(lambda turn: theirs(turn % 2), 0, fewest=2), note
+
+
+WORK = {work.__name__: work for work in (marginals, new_engine, one_marginal, argmax, batch, loading, loopy)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -48,11 +48,11 @@ class Ratios:
         self.ratios = []
         print(f"\n{title}\n\n| case | pgm | {peer} | ratio |\n|---|---|---|---|")
 
-    def add(self, case, ours, theirs=None):
+    def add(self, case, ours, theirs=None, note=""):
         if theirs is not None:
             self.ratios.append(theirs / ours)
         peer = f"{duration(theirs)} | {theirs / ours:.1f}x" if theirs else "- | -"
-        print(f"| {case} | {duration(ours)} | {peer} |", flush=True)
+        print(f"| {case} | {duration(ours)} | {peer} | {note}", flush=True)
 
     def close(self):
         if self.ratios:

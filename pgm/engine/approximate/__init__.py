@@ -1,0 +1,1 @@
+"""Answers for models too wide to eliminate."""

@@ -1,0 +1,103 @@
+"""The questions that both approximate engines answer."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from pgm.engine.ragged import Floats, Ints, Ragged, ints, starts_of
+from pgm.engine.run import Outcome
+from pgm.engine.tables import logs_of
+from pgm.engine.task import strides_of
+from pgm.errors import ImpossibleEvidence, InvalidQuestion, warn_caller
+from pgm.factors.factor import Factor
+from pgm.factors.variable import Name, Names, as_names
+from pgm.inference import answers
+from pgm.inference.answers import Explanation
+from pgm.inference.conflicts import explain_conflict
+from pgm.inference.evidence import Evidence, Given, Likelihood
+from pgm.inference.limits import MAX_MEMORY, MAX_WORK, read_limits
+from pgm.inference.network import Network
+from pgm.inference.questions import Engine, listed_in
+from pgm.inference.solver import Solver
+from pgm.inference.tasks import Asked
+
+
+class Approximation(Engine, ABC):
+    report: Any = None  # of the latest question
+
+    @abstractmethod
+    def _log_partition(self, network: Network, evidence: Evidence) -> float:
+        """Without the evidence's constant; -inf only on proof."""
+
+    @abstractmethod
+    def _marginals(self, network: Network, asked: Asked, evidence: Evidence) -> Floats | None:
+        """Weights for each state of every variable, or None on proof that the evidence is impossible."""
+
+    @abstractmethod
+    def _argmax(self, network: Network, evidence: Evidence) -> tuple[Ints, float, float | None] | None:
+        """The states, their log score, and any bound on the best."""
+
+    @abstractmethod
+    def _refutes(self, network: Network, evidence: Evidence) -> bool: ...
+
+    def marginal(self, names: Names, given: Given = None, likelihood: Likelihood = None) -> Factor:
+        """The approximate posterior of one variable."""
+        if len(listed := as_names(names)) != 1:
+            raise InvalidQuestion("an approximate engine has no joint posteriors; ask for marginals, or one name")
+        return self.marginals(listed, given, likelihood)[listed[0]]
+
+    def marginals(self, names: Names = None, given: Given = None, likelihood: Likelihood = None) -> dict[Name, Factor]:
+        """The approximate posterior of every variable, or of each of `names`."""
+        network, asked, evidence = self._numbered(names, given, likelihood)
+        weights, sizes = self._marginals(network, asked, evidence), network.structure.sizes
+        if weights is None or evidence.log_constant == -math.inf:
+            raise self._impossible(network, evidence)
+        listed, found = listed_in(network, asked), Outcome()
+        free = ints([each for each in listed if each not in evidence.hard])
+        starts, places = Ragged(starts_of(sizes), sizes).positions(free)
+        found.results, found.in_logs = weights[places], False
+        found.results /= np.add.reduceat(found.results, starts[:-1]).repeat(sizes[free])
+        return answers.each_marginal(network, listed, evidence, found)
+
+    def log_partition(self, given: Given = None, likelihood: Likelihood = None) -> float:
+        """The natural log of the evidence's total weight: Bethe's estimate, or the mini-buckets' upper bound."""
+        network, _, evidence = self._numbered(None, given, likelihood)
+        return self._log_partition(network, evidence) + evidence.log_constant
+
+    def argmax(self, names: Names = None, given: Given = None, likelihood: Likelihood = None) -> Explanation:
+        """Good states for all unobserved variables, with their true `log_score`."""
+        network, asked, evidence = self._numbered(names, given, likelihood)
+        listed = listed_in(network, asked)
+        if len({*listed, *evidence.hard}) < network.n_visible:
+            raise InvalidQuestion("an approximate engine's argmax is over all variables; it cannot sum others out")
+        found = self._argmax(network, evidence)
+        if found is None or evidence.log_constant == -math.inf:
+            raise self._impossible(network, evidence)
+        states, score, bound = found
+        if score == -math.inf:
+            warn_caller("no assignment of nonzero probability was found; this one has a log_score of -inf")
+        return Explanation(
+            answers.assignment(network, listed, evidence, states),
+            score + evidence.log_constant,
+            lambda: self._log_partition(network, evidence) + evidence.log_constant,
+            math.inf if bound is None else max(bound, score) + evidence.log_constant,
+        )
+
+    def _impossible(self, network: Network, evidence: Evidence) -> ImpossibleEvidence:
+        return explain_conflict(
+            network, evidence, lambda part: part.log_constant == -math.inf or self._refutes(network, part)
+        )
+
+
+def log_score(network: Network, evidence: Evidence, states: Ints) -> float:
+    """Of some states of all variables, without the evidence's constant. Observed ones are set here."""
+    (sizes, scopes), stored, weighted = network.structure, network.stored, ints(evidence.weighted)
+    states[ints(evidence.observed)] = evidence.states
+    likelihood = float(evidence.log_weights[starts_of(sizes[weighted])[:-1] + states[weighted]].sum())
+    if len(sizes) > network.n_visible:  # a gate's helpers are summed out
+        seen = Evidence(dict(enumerate(states[: network.n_visible].tolist())), {})
+        return likelihood + Solver(network, "auto", read_limits(MAX_MEMORY, MAX_WORK)).log_partition(seen)
+    offsets = starts_of(states[scopes.items] * strides_of(Ragged(scopes.starts, sizes[scopes.items])))
+    return likelihood + float(logs_of(stored)[stored.starts[:-2] + np.diff(offsets[scopes.starts])].sum())

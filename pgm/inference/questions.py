@@ -1,0 +1,31 @@
+"""What every engine does before it answers a question."""
+
+from collections.abc import Sequence
+
+from pgm.errors import InvalidModel
+from pgm.factors.variable import Names
+from pgm.inference.evidence import Evidence, Given, Likelihood, read_evidence
+from pgm.inference.network import Network
+from pgm.inference.tasks import Asked
+from pgm.models.model import Model
+
+
+class Engine:
+    """Answers always come from the model as it is when asked."""
+
+    def __init__(self, model: Model) -> None:
+        if not isinstance(model, Model):
+            raise InvalidModel(f"expected a DGM, an MRF or a FactorGraph, not a {type(model).__name__}")
+        self._model = model
+
+    @property
+    def model(self) -> Model:
+        return self._model
+
+    def _numbered(self, names: Names, given: Given, likelihood: Likelihood) -> tuple[Network, Asked, Evidence]:
+        network = self._model.derived("network", lambda: Network(self._model))
+        return network, None if names is None else network.numbered(names), read_evidence(network, given, likelihood)
+
+
+def listed_in(network: Network, asked: Asked) -> Sequence[int]:
+    return range(network.n_visible) if asked is None else list(asked)

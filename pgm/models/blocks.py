@@ -1,0 +1,76 @@
+"""Many factors of one shape, held as arrays until someone wants them one by one."""
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pgm.engine.ragged import Floats, Ints
+from pgm.errors import InvalidModel
+from pgm.factors.checks import as_floats, checked_table, checked_variables
+from pgm.factors.factor import Factor, stored_form, wrap
+from pgm.factors.variable import Name, Variable, like
+
+
+class Block(NamedTuple):
+    variables: list[Variable]
+    scopes: Ints  # a row a factor, of positions in `variables`
+    tables: Floats  # one a factor, read-only
+    in_logs: bool
+
+    @classmethod
+    def of(cls, factor: Factor) -> "Block":
+        table, in_logs = stored_form(factor)
+        return cls(list(factor.variables), np.arange(len(factor.variables))[None], table[None], in_logs)
+
+    def factors(self) -> Iterator[Factor]:
+        scopes = map(tuple, np.fromiter(self.variables, object)[self.scopes].tolist())
+        return map(wrap, scopes, self.tables, repeat(self.in_logs))
+
+
+def read_block(scopes: Any, tables: ArrayLike, in_logs: bool, known: Mapping[Name, Variable]) -> Block:
+    names, rows = _numbered(scopes)
+    values, (n, arity) = as_floats(tables, "tables"), rows.shape
+    if not n:
+        return Block([], rows, values.ravel()[:0], in_logs)
+    shape = values.shape[-arity:]
+    if values.shape not in (shape, (n, *shape)) or len(shape) < arity or not values.size:
+        raise InvalidModel(
+            f"{n:,} factors over {arity} variables each need one table with {arity} axes, or {n:,} such tables, "
+            f"not the shape {values.shape}"
+        )
+    sizes = np.empty(len(names), np.int64)
+    sizes[rows] = shape
+    models = {size: Variable("model", size) for size in shape}
+    variables = [known.get(name) or like(models[size], name) for name, size in zip(names, sizes.tolist(), strict=True)]
+    sizes = np.fromiter((len(each.states) for each in variables), np.int64, len(names))
+    values = np.broadcast_to(values, (n, *shape))
+    is_wrong = (sizes[rows] != shape).any(axis=1)
+    is_wrong |= ~((values >= (-np.inf if in_logs else 0.0)) & (values < np.inf)).reshape(n, -1).all(axis=1)
+    for one, other in combinations(rows.T, 2):
+        is_wrong |= one == other
+    if is_wrong.any():  # the checks of a single factor say what is wrong with it
+        row = int(is_wrong.argmax())
+        checked_table(checked_variables([variables[each] for each in rows[row]]), values[row], in_logs, f"factor {row}")
+    return Block(variables, rows, values, in_logs)
+
+
+def _numbered(scopes: Any) -> tuple[list[Name], Ints]:
+    """The distinct names as they first stand, and each scope's positions among them."""
+    if isinstance(scopes, np.ndarray) and scopes.dtype.kind in "iu" and scopes.ndim == 2 and scopes.shape[1]:
+        names, firsts, rows = np.unique(scopes, return_index=True, return_inverse=True)
+        order = firsts.argsort()
+        return names[order].tolist(), order.argsort()[rows].reshape(scopes.shape)
+    listed = scopes.tolist() if isinstance(scopes, np.ndarray) else list(scopes)
+    if not all(isinstance(row, list | tuple) and row for row in listed) or len(set(map(len, listed))) > 1:
+        raise InvalidModel(
+            "scopes needs a list of names for each factor, all of one length; for one name, a list of one"
+        )
+    numbers: dict[Name, int] = {}
+    try:
+        flat = [numbers.setdefault(name, len(numbers)) for row in listed for name in row]
+    except TypeError:
+        raise InvalidModel("a name in scopes must be a string, an integer or a tuple") from None
+    return list(numbers), np.array(flat, np.int64).reshape(len(listed), len(listed[0]) if listed else 1)
