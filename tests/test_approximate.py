@@ -58,7 +58,7 @@ def score_of(best, case, joint):
 def test_loopy_bp_is_exact_on_trees(case, damping):
     engine = pgm.LoopyBP(case.model, damping=damping)
     check_exact(engine, case)
-    assert engine.report.iterations <= 3
+    assert engine.report.iterations == 1
 
 
 @settings(max_examples=200)

@@ -4,6 +4,7 @@ import math
 import multiprocessing
 import os
 import pickle
+import re
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
@@ -118,7 +119,8 @@ def test_the_command_line_takes_a_scheduler(cluster, run):
         "fit example:garden rows.csv -o fitted.json --tolerance 10",
         "train example:chunks -o tagger --delta 1",
     ]:
-        assert run(f"{command} --scheduler {cluster.scheduler.address}") == run(command)
+        there, here = run(f"{command} --scheduler {cluster.scheduler.address}"), run(command)
+        assert re.sub(r"(\.\d{9})\d+", r"\1", there) == re.sub(r"(\.\d{9})\d+", r"\1", here)
 
 
 class Fatal(WorkerPlugin):

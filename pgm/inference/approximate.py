@@ -54,11 +54,17 @@ class Approximation(Engine, ABC):
         weights, sizes = self._marginals(network, asked, evidence), network.structure.sizes
         if weights is None or evidence.log_constant == -math.inf:
             raise self._impossible(network, evidence)
-        listed, found = listed_in(network, asked), Outcome()
-        free = ints([each for each in listed if each not in evidence.hard])
-        starts, places = Ragged(starts_of(sizes), sizes).positions(free)
-        found.results, found.in_logs = weights[places], False
-        found.results /= np.add.reduceat(found.results, starts[:-1]).repeat(sizes[free])
+        listed, found, starts = listed_in(network, asked), Outcome(), network.state_starts
+        if asked is None:  # a small model spends its time here
+            is_free = np.ones(len(sizes), np.bool_)
+            is_free[[*evidence.hard, *range(network.n_visible, len(sizes))]] = False
+            places: Any = is_free.repeat(sizes)
+        else:
+            places = Ragged(starts, sizes).positions(ints([each for each in asked if each not in evidence.hard])).items
+        found.results, found.in_logs = (
+            weights[places] / np.add.reduceat(weights, starts[:-1]).repeat(sizes)[places],
+            False,
+        )
         return answers.each_marginal(network, listed, evidence, found)
 
     def log_partition(self, given: Given = None, likelihood: Likelihood = None) -> float:

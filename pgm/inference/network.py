@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from pgm.engine.ragged import Ragged, ints, starts_of
+from pgm.engine.ragged import Ints, Ragged, ints, starts_of
 from pgm.engine.tables import Tables, logs_of, pack, pack_flat
 from pgm.engine.task import Structure
 from pgm.factors.factor import Factor, stored_form
@@ -85,6 +85,10 @@ class Network:
         self.scopes += [[*helpers[place - 1 : place], parents[place], helper] for place, helper in enumerate(helpers)]
         self.scopes[child] = [helpers[-1], parents[-1], child]
         self.determined_helpers += helpers if gate.is_deterministic else ()
+
+    @cached_property
+    def state_starts(self) -> Ints:
+        return starts_of(self.structure.sizes)
 
     @cached_property
     def parents_first(self) -> list[int]:

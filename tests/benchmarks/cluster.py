@@ -13,14 +13,14 @@ def main(executor):
     for n in (2, 256):
         each = seconds(lambda _, n=n: map_on(executor, len, [(shared,)] * n), budget=3) / n
         print(f"{n} empty tasks that share 10 MB: {duration(each)} a task")
-    model, seen = pgm.load(DATA / "uai/linkage_13.uai.gz"), pgm.load_evidence(DATA / "uai/linkage_13.uai.evid")
+    model, seen = pgm.load(DATA / "uai/linkage_15.uai.gz"), pgm.load_evidence(DATA / "uai/linkage_15.uai.evid")
     alarm = pgm.load(DATA / "bnlearn/alarm.bif.gz")
     rows = pgm.VariableElimination(alarm).sample(1_000_000, list(alarm.variables)[:10], seed=0)
     x, y = corpus("conll2000/train.txt.gz")
 
     def sliced(where):
-        engine = pgm.VariableElimination(model, max_memory="30MB", executor=where)
-        return lambda _: engine.marginals(given=seen)
+        engine = pgm.VariableElimination(model, max_memory="200MB", executor=where)
+        return lambda _: engine.log_partition(seen)
 
     def batch(where):
         engine = pgm.VariableElimination(alarm, executor=where)

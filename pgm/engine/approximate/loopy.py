@@ -40,7 +40,10 @@ class Loopy:
         holders = Ragged(starts_of(self.degrees), owners[scopes.items.argsort(kind="stable")])
         self.schedule = Schedule(np.empty(n_tables, np.int64), np.empty(len(sizes), np.int64), holders)
         self.seconds = 4e-6 * (stored.starts[-1] + 8 * self.graph.edge_starts[-1])  # of a sweep, uncompiled
-        _breadth_first.costing(self.seconds / 10)(scopes, self.schedule, np.zeros(n_tables + len(sizes), np.bool_))
+        search, is_constant = _breadth_first.costing(self.seconds / 10), scopes.lengths() == 0
+        n_parts = search(scopes, self.schedule, np.zeros(n_tables + len(sizes), np.bool_))
+        self.is_forest = len(scopes.items) == len(sizes) + np.count_nonzero(~is_constant) - n_parts
+        self.has_zero_constant = bool((logs_of(stored)[stored.starts[:-2][is_constant]] == -np.inf).any())
         n_copies = 3 + np.bincount(owners, sizes[scopes.items] == 1, n_tables)
         n_states = np.diff(self.graph.edge_starts[scopes.starts])
         self.room = int((n_copies * np.diff(stored.starts[:-1]) + 2 * n_states).max(initial=0))
@@ -86,7 +89,7 @@ class Propagation:
                 self.residual = _iterate.costing(2 * loopy.seconds)(
                     loopy.graph, self._state, loopy.schedule.tables, now, _LEAST_DRIFT * tolerance, self.beliefs
                 ) / (1.0 - now)
-                self.iterations += 1
+                self.iterations, self.residual = self.iterations + 1, 0.0 if loopy.is_forest else self.residual
                 self.converged, best = self.residual <= tolerance, min(best, self.residual)
                 if self.iterations % _PATIENCE == 0:
                     level += best > earlier_best / 2 and level + 1 < len(_DAMPINGS)
@@ -96,8 +99,9 @@ class Propagation:
 
     def probabilities(self) -> Floats:
         graph = self._loopy.graph
-        totals = np.maximum(np.add.reduceat(self.beliefs, graph.state_starts[:-1]), 1.0)
-        return self.beliefs / totals.repeat(graph.sizes)
+        return self.beliefs / np.maximum(np.add.reduceat(self.beliefs, graph.state_starts[:-1]), 1.0).repeat(
+            graph.sizes
+        )
 
     def log_partition(self) -> float:
         """Bethe's estimate: the tables' log totals, less each variable's once for every table but one."""
@@ -109,11 +113,8 @@ class Propagation:
 
     def has_contradiction(self) -> bool:
         """Zeros have struck out every state of a variable, or a table without variables is zero."""
-        graph = self._loopy.graph
-        constants = logs_of(graph.stored)[graph.stored.starts[:-2][graph.scopes.starts[1:] == graph.scopes.starts[:-1]]]
-        return bool(
-            np.minimum.reduceat(self._state.n_zeros, graph.state_starts[:-1]).any() or (constants == -np.inf).any()
-        )
+        fewest_zeros = np.minimum.reduceat(self._state.n_zeros, self._loopy.graph.state_starts[:-1])
+        return self._loopy.has_zero_constant or bool(np.count_nonzero(fewest_zeros))
 
     def decoded(self) -> Ints:
         """Each variable's best state in turn, given those before it."""
@@ -127,13 +128,14 @@ class Propagation:
 
 
 @kernel()
-def _breadth_first(scopes: Ragged, schedule: Schedule, is_met: Bools) -> None:
+def _breadth_first(scopes: Ragged, schedule: Schedule, is_met: Bools) -> int:
+    """Fill in the schedule's orders, and count the graph's connected parts."""
     tables, variables, holders = schedule
-    n_tables = n_variables = n_done = 0
+    n_tables = n_variables = n_done = n_parts = 0
     for root in range(len(variables)):
         if not is_met[root]:
             is_met[root], variables[n_variables] = True, root
-            n_variables += 1
+            n_variables, n_parts = n_variables + 1, n_parts + 1
         while n_done < n_variables:
             for table in holders.items[holders.starts[variables[n_done]] : holders.starts[variables[n_done] + 1]]:
                 if not is_met[len(variables) + table]:
@@ -148,9 +150,10 @@ def _breadth_first(scopes: Ragged, schedule: Schedule, is_met: Bools) -> None:
         if not is_met[len(variables) + table]:
             tables[n_tables] = table
             n_tables += 1
+    return n_parts
 
 
-@kernel()
+@kernel(has_fixed_types=True)
 def _iterate(graph: Graph, state: State, order: Ints, damping: float, least_drift: float, beliefs: Floats) -> float:
     """Sweep both ways, and return the most that a probability in `beliefs` moved in either sweep."""
     residual = 0.0
