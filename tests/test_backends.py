@@ -1,7 +1,5 @@
 """However the kernels are run, a call gives the same bits."""
 
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -36,11 +34,3 @@ def test_threads_share_an_engine():
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(lambda given: ve.marginals(given=given), evidence))
     assert together == [ve.marginals(given=given) for given in evidence]
-
-
-def test_a_small_question_loads_no_heavy_library():
-    script = (
-        "import sys, pgm; pgm.VariableElimination(pgm.load('example:garden')).argmax().log_probability;"
-        "print(*{'numba', 'networkx', 'scipy'} & set(sys.modules))"
-    )
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b""

@@ -80,6 +80,8 @@ def check_every_question(chain, scores):
         pairs[range(length - 1), path[:-1], path[1:]] += chance
     assert_probabilities(chain.marginals(), marginals)
     assert_probabilities(chain.pair_marginals(), pairs)
+    bests = [max(score for path, score in scores.items() if path[t] == y) for t in range(length) for y in range(k)]
+    assert_logs_close(chain.max_marginals(), bests)
     assert chain.entropy() == approx(-sum(p * math.log(p) for p in chances.values() if p), abs=1e-9)
 
     best, ranked = chain.top_k(12), sorted((each for each in scores.values() if each > -math.inf), reverse=True)[:12]

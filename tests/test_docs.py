@@ -10,6 +10,7 @@ import pytest
 
 import pgm
 from pgm.cli import main
+from tests import reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -44,6 +45,10 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_reference_is_the_docstrings():
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.page(), "run python -m tests.reference"
 
 
 def test_ci_runs_the_readmes_test_command():

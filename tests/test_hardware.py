@@ -163,7 +163,9 @@ def test_steps_on_tensors(share, monkeypatch):
 
 
 @needs_data
-@pytest.mark.parametrize("name", [f"linkage_{n}" for n in (11, 12, 13, 14)] if DEVICE == "cuda" else ["Grids_11"])
+@pytest.mark.parametrize(
+    "name", [f"linkage_{n}" for n in (11, 13, *range(17, 28, 2))] if DEVICE == "cuda" else ["Grids_11"]
+)
 def test_published_answers_on_a_device(name):
     engine = VE(pgm.load(DATA / f"uai/{name}.uai.gz"), device=DEVICE)
     seen, (log10_z, marginals) = pgm.load_evidence(DATA / f"uai/{name}.uai.evid"), uai_answers(name)

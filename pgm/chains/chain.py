@@ -65,10 +65,12 @@ class Chain:
 
     @property
     def labels(self) -> tuple[State, ...]:
+        """In the order of the columns."""
         return self._labels.states
 
     @property
     def lengths(self) -> Ints:
+        """Of each sequence."""
         return self._scores.lengths.copy()
 
     def __len__(self) -> int:
@@ -164,6 +166,14 @@ class Chain:
 
         lists = [[explained(sequence, *each) for each in paths] for sequence, paths in enumerate(found)]
         return lists if self._is_batch else lists[0]
+
+    def max_marginals(self) -> Floats:
+        """T x K: the log score of the best path that has each label at each position."""
+        self._run(n_tables=4)
+        table = self.log_forward(MAX_PRODUCT) + self.log_backward(MAX_PRODUCT)
+        best: Floats = table.max(axis=tuple(range(1, table.ndim - 1)))
+        self._check_possible(np.array([best[0].max() if len(best) else 0.0]))
+        return best
 
     def marginal_decode(self) -> NDArray[Any]:
         """The path with the most expected correct labels; under constraints, the legal path with the most.

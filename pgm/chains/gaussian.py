@@ -44,10 +44,12 @@ class Gaussian(Emissions):
 
     @property
     def means(self) -> Floats:
+        """A copy, shaped as given."""
         return self._means.copy()
 
     @property
     def variances(self) -> Floats:
+        """A copy, shaped as given."""
         return self._variances.copy()
 
     def __repr__(self) -> str:
@@ -83,6 +85,7 @@ class Gaussian(Emissions):
         return out
 
     def sample(self, states: Ints, random: np.random.Generator) -> Floats:
+        """An observation for each of these state numbers."""
         noise = random.standard_normal((len(states), self._centres.shape[1]))
         for state, spread in enumerate(self._spreads):
             noise[states == state] @= np.linalg.cholesky(spread).T if self._is_full else np.diag(np.sqrt(spread))

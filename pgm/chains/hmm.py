@@ -66,22 +66,27 @@ class HMM:
 
     @property
     def states(self) -> tuple[State, ...]:
+        """The hidden states' labels."""
         return self.hidden.states
 
     @property
     def symbols(self) -> tuple[State, ...] | None:
+        """The labels of the emission table's columns, if there is one."""
         return self.emitter.symbols.states if isinstance(self.emitter, Categorical) else None
 
     @property
     def start(self) -> Floats:
+        """The first state's probabilities."""
         return self._start
 
     @property
     def transitions(self) -> Floats:
+        """K x K probabilities, as [from, to]."""
         return self._moves[:, : self.hidden.size]
 
     @property
     def stop(self) -> Floats | None:
+        """Each state's probability of ending the sequence, if the model has them."""
         return self._moves[:, -1] if self._moves.shape[1] > self.hidden.size else None
 
     @property

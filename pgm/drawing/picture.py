@@ -36,11 +36,13 @@ class Picture:
 
     @cached_property
     def svg(self) -> str:
+        """The picture as text."""
         document: str = self._graph.draw(format="svg", prog=self._layout).decode()
         return document[document.index("<svg") :]
 
     @cached_property
     def png(self) -> bytes:
+        """The picture as bytes."""
         self._graph.graph_attr.update(dpi=144, size="50,50")  # inches; a larger picture is scaled down
         try:
             return bytes(self._graph.draw(format="png", prog=self._layout))
@@ -48,6 +50,7 @@ class Picture:
             self._graph.graph_attr.update(dpi="", size="")
 
     def save(self, path: FilePath) -> None:
+        """Write a .svg or .png file, whole or not at all."""
         suffix = Path(path).suffix.lower()
         if suffix not in (".svg", ".png"):
             raise InvalidQuestion(f"a picture's file must end in .svg or .png, which {str(path)!r} does not")

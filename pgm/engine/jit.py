@@ -101,6 +101,7 @@ def kernel(*, allocates: bool = False, has_fixed_types: bool = False) -> Callabl
 
 def _compile(source: Any, options: dict[str, Any]) -> Any:
     import numba
+    from filelock import FileLock
     from numba.extending import register_jitable
 
     from pgm.engine import lanes_llvm
@@ -115,9 +116,18 @@ def _compile(source: Any, options: dict[str, Any]) -> Any:
     )
     source.__qualname__ = f"{source.__name__}_{stamp:08x}"
     try:
-        return numba.njit(cache=True, **options)(source)
+        dispatcher = numba.njit(cache=True, **options)(source)
     except RuntimeError:  # no folder is writable
         return numba.njit(**options)(source)
+    compile_or_load, lock = dispatcher.compile, Path(dispatcher.stats.cache_path, f"{source.__qualname__}.lock")
+
+    def one_process_at_a_time(signature: Any) -> Any:
+        """Two that save a kernel at once can file one's code under the other's types. This also compiles it once."""
+        with FileLock(lock, mode=0o666):
+            return compile_or_load(signature)
+
+    dispatcher.compile = one_process_at_a_time
+    return dispatcher
 
 
 def _files_behind(function: FunctionType) -> set[str]:

@@ -55,10 +55,12 @@ class Factor:
 
     @property
     def variables(self) -> tuple[Variable, ...]:
+        """One for each axis."""
         return self._variables
 
     @property
     def names(self) -> list[Name]:
+        """Of the variables."""
         return [variable.name for variable in self._variables]
 
     @property

@@ -34,14 +34,17 @@ class Variable:
 
     @property
     def name(self) -> Name:
+        """A string, an integer or a tuple."""
         return self._name
 
     @property
     def states(self) -> tuple[State, ...]:
+        """The labels, in order."""
         return self._states
 
     @property
     def size(self) -> int:
+        """The number of states."""
         return len(self._states)
 
     @property

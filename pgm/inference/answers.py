@@ -38,6 +38,7 @@ class Explanation:
 
     @cached_property
     def log_probability(self) -> Any:
+        """The log of the assignment's probability, given the evidence."""
         with np.errstate(invalid="ignore"):  # an impossible sequence of a batch has none
             difference = np.minimum(self.log_score - self._log_partition(), 0.0)
         return difference if difference.ndim else float(difference)

@@ -20,6 +20,7 @@ class Engine:
 
     @property
     def model(self) -> Model:
+        """The model that is asked."""
         return self._model
 
     def _numbered(self, names: Names, given: Given, likelihood: Likelihood) -> tuple[Network, Asked, Evidence]:

@@ -27,6 +27,7 @@ class Undirected(Model):
 
     @property
     def factors(self) -> tuple[Factor, ...]:
+        """In the order in which they were added."""
         pieces = (each.factors() if isinstance(each, Block) else [each] for each in self._factors)
         return self.derived("factors", lambda: tuple(chain.from_iterable(pieces)))
 

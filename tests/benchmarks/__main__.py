@@ -1,0 +1,52 @@
+"""Every feature on generated input of three sizes, with its peak memory, beside its peer where it has one.
+
+python -m tests.benchmarks [WORDS ...]    runs the features whose names hold any of the words
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from contextlib import chdir
+
+from tests.benchmarks.features import FEATURES, SIZES, Command
+from tests.benchmarks.timing import duration, peak_growth, seconds
+
+# A child inherits its parent's peak memory, so a small process starts the command and measures it.
+_MEASURED = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+assert subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).returncode in (0, 1, 3)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+"""
+
+
+def measured(job, with_memory):
+    """Seconds, and the most bytes that the call allocates or the whole process holds."""
+    if not isinstance(job, Command):
+        start, _ = time.perf_counter(), job()
+        is_long = time.perf_counter() - start > 1.0
+        taken = seconds(lambda _: job(), 0 if is_long else 30, 0.3 * (not is_long), 1 if is_long else 3)
+        return taken, peak_growth(job) if with_memory else None
+    command = [sys.executable, "-S", "-c", _MEASURED, sys.executable, *job]
+    return min(tuple(map(float, subprocess.check_output(command).split())) for _ in range(3 - with_memory))
+
+
+def row(name, feature):
+    cells, times = [], []
+    for size in SIZES:
+        ours, theirs = feature(size)
+        taken, peak = measured(ours, with_memory=size == SIZES[-1])
+        cells.append(duration(taken) + (f" ({measured(theirs, False)[0] / taken:.1f}x)" if theirs else ""))
+        times.append(taken)
+    return f"| {name} | {' | '.join(cells)} | {times[2] / times[1]:.0f} | {peak / 1e6:.0f} MB |"
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    print("| feature | small | usual | ten times that | growth | its memory |\n" + "|---" * 6 + "|")
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        for name, feature in FEATURES.items():
+            if not sys.argv[1:] or any(word in name for word in sys.argv[1:]):
+                print(row(name, feature), flush=True)

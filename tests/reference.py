@@ -1,0 +1,96 @@
+"""Writes docs/api.md from the docstrings: python -m tests.reference"""
+
+import inspect
+from functools import cached_property
+from pathlib import Path
+
+import pgm
+import pgm.nn
+from pgm.chains.tracker import Tracker
+from pgm.drawing.picture import Picture
+from pgm.inference.answers import Explanation
+from pgm.inference.independence import Independence
+from pgm.inference.report import PlanReport
+from pgm.models.separation import Separation
+
+PAGE = Path(__file__).parents[1] / "docs" / "api.md"
+RESULTS = [Explanation, PlanReport, Separation, Independence, Tracker, Picture]
+# What the layers of the package need of each other, and users do not.
+INNER = {
+    *("add_edge", "add_node", "answers", "chain_with", "check_complete", "check_known", "claim", "counts_from_zero"),
+    *("defaults", "derived", "extra_repr", "illustrate", "learnt", "log_densities", "log_likelihoods", "log_prior"),
+    *("n_entries", "positions_in", "read", "refit", "scores", "structure", "tables"),
+}
+
+
+def signature(name, function):
+    parameters = [each.replace(annotation=each.empty) for each in inspect.signature(function).parameters.values()]
+    return name + str(inspect.Signature([each for each in parameters if each.name not in ("self", "cls")]))
+
+
+def members(kind):
+    """Each public method and property, and the class that defines it."""
+    found = {}
+    for owner in (each for each in kind.__mro__ if each.__module__.startswith("pgm.")):
+        for name, member in vars(owner).items():
+            is_code = callable(member) or isinstance(member, property | cached_property | classmethod)
+            if is_code and not name.startswith("_") and name not in INNER:
+                found.setdefault(name, owner)
+    return found
+
+
+def section(name, subject, first_seen):
+    is_error = inspect.isclass(subject) and issubclass(subject, Exception)
+    lines = [f"### {name}", ""]
+    if not is_error and subject not in RESULTS:
+        lines += [f"`{signature(name, subject)}`", ""]
+    lines += [text_of(subject), ""]
+    shared, own = {}, []
+    for member, owner in members(subject).items() if inspect.isclass(subject) else ():
+        if first_seen.setdefault((owner, member), name) != name:
+            shared.setdefault(first_seen[owner, member], []).append(f"`{member}`")
+            continue
+        value = getattr(subject, member)
+        text = " ".join(text_of(value, f"{name}.{member}").split())
+        own.append(f"- `{signature(member, value) if callable(value) else member}`: {text}")
+    own += [f"- {', '.join(names)}: as in `{other}`." for other, names in shared.items()]
+    return lines + own + [""] * bool(own)
+
+
+def text_of(subject, name=None):
+    text = inspect.getdoc(subject)
+    assert text, f"{name or subject} has no docstring"
+    return text
+
+
+def functions_of(module, *inner):
+    names = [
+        name for name, each in vars(module).items() if inspect.isfunction(each) and each.__module__ == module.__name__
+    ]
+    return [name for name in names if not name.startswith(("_", *inner))]
+
+
+def page():
+    constants = {"MAX_PRODUCT", "SUM_PRODUCT", "metrics"}
+    groups = [
+        ("pgm", pgm, sorted(set(pgm.__all__) - constants)),
+        ("pgm.metrics", pgm.metrics, functions_of(pgm.metrics, "flat_f", "flat_c", "flat_p", "flat_r")),
+        ("pgm.nn", pgm.nn, ["CRF", "log_partition"]),
+        ("pgm.nn.functional", pgm.nn.functional, functions_of(pgm.nn.functional, "checked")),
+    ]
+    lines, first_seen = (
+        ["# API reference", "", "`python -m tests.reference` writes this page from the docstrings.", ""],
+        {},
+    )
+    for title, module, names in groups:
+        lines += [f"## {title}", "", inspect.getdoc(module), ""]
+        for name in names:
+            lines += section(f"{title}.{name}", getattr(module, name), first_seen)
+    lines += ["## Results", "", "Questions return these.", ""]
+    for kind in RESULTS:
+        lines += section(kind.__name__, kind, first_seen)
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
