@@ -18,7 +18,7 @@ RESULTS = [Explanation, PlanReport, Separation, Independence, Tracker, Picture]
 # What the layers of the package need of each other, and users do not.
 INNER = {
     *("add_edge", "add_node", "answers", "chain_with", "check_complete", "check_known", "claim", "counts_from_zero"),
-    *("defaults", "derived", "extra_repr", "illustrate", "learnt", "log_densities", "log_likelihoods", "log_prior"),
+    *("defaults", "derived", "extra_repr", "learnt", "log_densities", "log_likelihoods", "log_prior"),
     *("n_entries", "positions_in", "read", "refit", "scores", "structure", "tables"),
 }
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import pgm
-from pgm.taggers import likelihood, occurrences
+from pgm.taggers import features, likelihood, occurrences
 from pgm.taggers.training import Training
 from tests import naive
 from tests.data import DATA, corpus, needs_data, words
@@ -90,6 +90,7 @@ def cases(draw):
 def _each_cut(request, monkeypatch):
     if request.param == "in pieces":
         monkeypatch.setattr(likelihood, "_TOKENS_PER_SHARD", (6, 100))
+        monkeypatch.setattr(features, "_TOKENS_AT_ONCE", 5)
         monkeypatch.setattr(occurrences, "_ENTRIES_PER_BLOCK", 10)
 
 

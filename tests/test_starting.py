@@ -51,6 +51,10 @@ print(*{"numba", "networkx", "scipy", "torch", "sklearn", "distributed"} & set(s
     assert printed(start(program)) == ""
 
 
+def test_every_public_name_can_be_imported():
+    assert printed(start("from pgm import *; import pgm; print(set(pgm.__all__) - set(dir()))")) == "set()"
+
+
 def test_processes_that_start_at_once_share_one_sound_cache(tmp_path):
     processes = [start(COMPILING, *TYPES[n:], *TYPES[:n], NUMBA_CACHE_DIR=str(tmp_path)) for n in range(3)]
     assert "True" in list(map(printed, processes))

@@ -53,6 +53,7 @@ class Tracker:
         return np.exp(self._log_next)
 
     def next_symbol(self) -> Floats:
+        """The probability of each symbol coming next."""
         if not self._hmm.symbols:
             raise InvalidQuestion("only a table of emissions has symbols; a tracker's next_state works for any")
         symbols: Floats = self.next_state() @ self._hmm.emissions

@@ -5,25 +5,14 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
 from pgm import __version__
-from pgm.cli import check, convert, draw, fit, options, plan, query, sample, score, tag, train, uai
+from pgm.cli.options import connected
 from pgm.errors import PGMError
 
-_COMMANDS = {
-    "query": query,
-    "plan": plan,
-    "check": check,
-    "draw": draw,
-    "sample": sample,
-    "fit": fit,
-    "convert": convert,
-    "uai": uai,
-    "train": train,
-    "tag": tag,
-    "score": score,
-}
+_COMMANDS = ("query", "plan", "check", "draw", "sample", "fit", "convert", "uai", "train", "tag", "score")
 _ERROR, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 
@@ -58,14 +47,17 @@ def _dispatch(argv: Sequence[str]) -> int:
     parser = _Parser(prog="pgm", description="Inference, learning and tagging with discrete graphical models.")
     parser.add_argument("--version", action="version", version=f"pgm {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, module in _COMMANDS.items():
+    modules = {
+        name: import_module(f"pgm.cli.{name}") for name in (argv[:1] if argv and argv[0] in _COMMANDS else _COMMANDS)
+    }
+    for name, module in modules.items():
         module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
     if not argv or argv[0] not in _COMMANDS:
         parser.parse_args(argv[:1] or ["--help"])  # prints help, the version or an error, and ends
     # Only a parser without subcommands can take names on both sides of an option.
     arguments = commands.choices[argv[0]].parse_intermixed_args(argv[1:])
-    with options.connected(arguments):
-        return _COMMANDS[argv[0]].run(arguments) or 0
+    with connected(arguments):
+        return modules[argv[0]].run(arguments) or 0
 
 
 def _say(kind: str, message: object) -> None:

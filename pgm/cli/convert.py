@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from pgm.cli import options
 from pgm.errors import InvalidQuestion
-from pgm.io import save
+from pgm.io.formats import save
 
 
 def configure(parser: ArgumentParser) -> None:

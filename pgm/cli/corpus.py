@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from pgm.errors import InvalidModel, InvalidQuestion
-from pgm.io import load
 from pgm.io.corpora import FORMATS, CoNLLU, CRFsuite, Format, Sentence, read_batches
+from pgm.io.formats import load
 from pgm.taggers.features import LISTED
 from pgm.taggers.tagger import Tagger
 from pgm.taggers.templates import Template

@@ -3,8 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from pgm.cli import options
-from pgm.io import save
-from pgm.io.formats import check_destination
+from pgm.io.formats import check_destination, save
 from pgm.learn import fit
 
 

@@ -6,23 +6,22 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import pgm
 from pgm.cases.rows import Reading
 from pgm.cli.notation import is_structure, read_structure, split_claim
 from pgm.engine.orders import HEURISTICS
 from pgm.errors import InvalidQuestion, extra
 from pgm.factors.variable import Name, State, unknown_variable
 from pgm.inference.limits import MAX_MEMORY, MAX_WORK
-from pgm.inference.loopy_bp import LoopyBP
-from pgm.inference.mini_bucket import MiniBucket
-from pgm.inference.variable_elimination import VariableElimination
-from pgm.io import load, load_evidence
+from pgm.io.formats import load
 from pgm.io.source import is_number
+from pgm.io.uai import load_evidence
 from pgm.models.model import Model
 
-_METHODS: dict[str, tuple[Any, list[str]]] = {
-    "exact": (VariableElimination, ["order", "max_memory", "max_work", "n_jobs", "executor", "device"]),
-    "loopy-bp": (LoopyBP, ["damping", "max_iterations"]),
-    "mini-bucket": (MiniBucket, ["order", "max_entries", "max_iterations", "max_memory"]),
+_METHODS: dict[str, tuple[str, list[str]]] = {
+    "exact": ("VariableElimination", ["order", "max_memory", "max_work", "n_jobs", "executor", "device"]),
+    "loopy-bp": ("LoopyBP", ["damping", "max_iterations"]),
+    "mini-bucket": ("MiniBucket", ["order", "max_entries", "max_iterations", "max_memory"]),
 }
 
 
@@ -126,7 +125,9 @@ class Typed:
             if given.get(name) is not None and name.replace("scheduler", "executor") not in own:
                 raise InvalidQuestion(f"--{name.replace('_', '-')} does not go with --method {method}")
         settings = {**given, "order": order, "n_jobs": given["jobs"]}
-        return kind(self.model, **{name: settings[name] for name in own if settings.get(name) is not None})
+        return getattr(pgm, kind)(
+            self.model, **{name: settings[name] for name in own if settings.get(name) is not None}
+        )
 
     def evidence(self) -> dict[str, Any]:
         """The `given` and `likelihood` arguments of a question."""

@@ -5,9 +5,8 @@ from typing import Any
 
 from pgm.cli import corpus, options
 from pgm.errors import InvalidQuestion
-from pgm.io import save
 from pgm.io.corpora import CoNLLU, read_batches
-from pgm.io.formats import check_destination
+from pgm.io.formats import check_destination, save
 from pgm.taggers.hmm import HMMTagger
 from pgm.taggers.loglinear import CRF, LogLinear
 from pgm.taggers.memm import MEMM

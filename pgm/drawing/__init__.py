@@ -47,11 +47,9 @@ def _graph_part(verdict: Separation | Independence) -> Separation:
     return verdict.separated if isinstance(verdict, Independence) else verdict
 
 
-def _illustrate(model: Model) -> str:
+def illustrate(model: Model) -> str:
+    """SVG for a notebook, or nothing where that cannot be had."""
     try:
         return draw(model).svg
     except (MissingExtra, TooLarge):
         return ""
-
-
-Model.illustrate = _illustrate

@@ -1,5 +1,7 @@
 """Running a plan on numbers, compiled."""
 
+from __future__ import annotations  # or naming np.random would import it
+
 import math
 from collections.abc import Iterator
 from contextlib import nullcontext

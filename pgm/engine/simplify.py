@@ -4,6 +4,8 @@ Evidence is clamped into the tables. A state that some table gives no weight is 
 may strike out others. Then a table loses any axis that it does not depend on.
 """
 
+from __future__ import annotations  # or naming np.random would import it
+
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,5 +1,7 @@
 """Running a sliced plan: once for each joint state of the sliced variables."""
 
+from __future__ import annotations  # or naming np.random would import it
+
 import heapq
 from collections.abc import Iterable, Iterator
 from itertools import pairwise

@@ -72,6 +72,7 @@ class Independence:
 
     @property
     def verdict(self) -> str:
+        """In words: guaranteed by the graph, true of these numbers only, or false."""
         return GUARANTEED if self.separated else ONLY_THESE_NUMBERS if self.holds else FALSE
 
     def __repr__(self) -> str:

@@ -1,5 +1,7 @@
 """Checks on the counts and seeds that questions take."""
 
+from __future__ import annotations  # or naming np.random would import it
+
 import math
 from numbers import Integral, Real
 from typing import Any

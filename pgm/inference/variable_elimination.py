@@ -1,5 +1,7 @@
 """Exact answers about a model."""
 
+from __future__ import annotations  # or naming np.random would import it
+
 from collections.abc import Mapping
 from functools import cache
 from typing import Any

@@ -50,7 +50,7 @@ def write_bif(model: Model) -> str:
             product(*(map(word, each.states) for each in node.parents)), node.rows, strict=True
         ):
             address = f"({', '.join(states_of_parents)})" if node.parents else "table"
-            parts.append(f"  {address} {', '.join(row)};\n")
+            parts.append(f"  {address} {row.replace(' ', ', ')};\n")
         parts.append("}\n")
     return "".join(parts)
 

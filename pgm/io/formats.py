@@ -3,10 +3,9 @@
 import os
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pgm.cases.text import FilePath
-from pgm.chains.hmm import HMM
 from pgm.errors import FormatError, InvalidModel, TooLarge
 from pgm.io import archive
 from pgm.io.assembly import Assembly
@@ -14,7 +13,6 @@ from pgm.io.bif import read_bif, write_bif
 from pgm.io.document import Reader, as_text, headed
 from pgm.io.hugin import read_hugin, write_hugin
 from pgm.io.native import GRAPHS, GraphReader, write_json
-from pgm.io.sequence_models import TAGGERS, as_document, read_sequence_model
 from pgm.io.source import MOST_BYTES, Source, located, read_bytes
 from pgm.io.uai import read_uai, write_uai
 from pgm.io.writing import writing
@@ -22,15 +20,18 @@ from pgm.io.xdsl import read_xdsl, write_xdsl
 from pgm.io.xml import parse_xml
 from pgm.io.xmlbif import read_xmlbif, write_xmlbif
 from pgm.models.model import Model
-from pgm.taggers.tagger import Tagger
+
+if TYPE_CHECKING:  # a graph's file should not wait for the taggers to be imported
+    from pgm.chains.hmm import HMM
+    from pgm.taggers.tagger import Tagger
 
 
 def read_json(source: Source, members: dict[str, bytes] | None = None) -> Any:
     reader = Reader(source)
-    document = reader.document([*GRAPHS, "hmm", *TAGGERS])
+    document = reader.document([*GRAPHS, "hmm", "crf", "memm", "hmm_tagger"])
     if document["kind"] in GRAPHS:
         return GraphReader(reader).model(document)
-    return read_sequence_model(reader, document, members or {})
+    return _sequence_models().read_sequence_model(reader, document, members or {})
 
 
 # A format's suffix, its reader, and what marks its text when the suffix says nothing.
@@ -74,7 +75,7 @@ def load(path: FilePath, *, encoding: str | None = None) -> Any:
     raise source.error(0, f"the text is not in a known format ({', '.join(_WRITERS)})")
 
 
-def save(model: Model | HMM | Tagger, path: FilePath) -> None:
+def save(model: "Model | HMM | Tagger", path: FilePath) -> None:
     """Write a graph in the format that the suffix names, gzipped after ".gz". Only .json holds every graph.
 
     An HMM or a tagger is written as JSON after ".json", and otherwise as an archive that loads sooner.
@@ -85,7 +86,7 @@ def save(model: Model | HMM | Tagger, path: FilePath) -> None:
         if isinstance(model, Model):
             data = _WRITERS[suffix](model).encode()
         else:
-            document = headed(as_document(model))
+            document = headed(_sequence_models().as_document(model))
             data = as_text(document).encode() if suffix == ".json" else archive.packed(document)
     except UnicodeEncodeError as error:
         raise FormatError(f"a name or state holds {error.object[error.start]!r}, which is not valid text") from None
@@ -97,7 +98,7 @@ def save(model: Model | HMM | Tagger, path: FilePath) -> None:
 
 def check_destination(model: object, path: FilePath) -> None:
     """Fail as `save` would, so that a wrong name need not wait for a long fit."""
-    if not isinstance(model, Model | HMM | Tagger):
+    if not isinstance(model, Model) and not isinstance(model, _sequence_models().SequenceModel):
         raise InvalidModel(f"save takes a model and then a path, not a {type(model).__name__}")
     name, suffix = os.fspath(path), _suffix(os.fspath(path))
     if isinstance(model, Model) and suffix not in _WRITERS:
@@ -105,6 +106,12 @@ def check_destination(model: object, path: FilePath) -> None:
     if not isinstance(model, Model) and suffix in _WRITERS.keys() - {".json"}:
         raise FormatError(f"{name}: {suffix} files hold graphs; name a {type(model).__name__} .pgm or .json")
     os.stat(os.path.dirname(name) or ".")
+
+
+def _sequence_models() -> Any:
+    from pgm.io import sequence_models
+
+    return sequence_models
 
 
 def _from_xml(name: str, data: bytes, encoding: str | None) -> Model:

@@ -89,7 +89,7 @@ def write_hugin(model: Model) -> str:
         states = " ".join(f'"{state}"' for state in node.states)
         parts.append(f"node {node.name}\n{{\n    states = ({states});\n}}\n")
     for node in nodes:
-        lists = [f"({' '.join(row)})" for row in node.rows]
+        lists = [f"({row})" for row in node.rows]
         for size in (len(parent.states) for parent in reversed(node.parents)):
             lists = [
                 "({})".format("\n        ".join(lists[start : start + size])) for start in range(0, len(lists), size)

@@ -30,6 +30,7 @@ _OF_THE_MACHINE = ("max_memory", "n_jobs", "executor", "verbose")  # parameters 
 _TOP = ["format", "version", "kind"]
 _LARGEST_WEIGHT = 1e100
 _MOST_TRANSITIONS = 100_000_000
+SequenceModel = HMM | Tagger
 ArrayReader = Callable[[Any, type], Any]
 
 

@@ -128,7 +128,7 @@ def write_uai(model: Model) -> str:
     lines += [" ".join(str(variable.size) for variable in variables), str(len(factors))]
     lines += [" ".join(map(str, [len(factor.names), *map(numbers.get, factor.names)])) for factor in factors]
     for factor in factors:
-        lines += ["", str(factor.values.size), *map(" ".join, rows_of(factor, "UAI"))]
+        lines += ["", str(factor.values.size), *rows_of(factor, "UAI")]
     if not all(each.name == number and each.counts_from_zero for number, each in enumerate(variables)):
         warn_caller("a UAI file holds no names or labels: variables and states are written as their positions")
     return "\n".join([*lines, ""])

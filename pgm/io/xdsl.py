@@ -85,7 +85,7 @@ def write_xdsl(model: Model) -> str:
         lines += [f'    <cpt id="{name}">', *(f'      <state id="{state}" />' for state in node.states)]
         if node.parents:
             lines.append(f"      <parents>{' '.join(parent.name for parent in node.parents)}</parents>")
-        lines += [f"      <probabilities>{' '.join(map(' '.join, node.rows))}</probabilities>", "    </cpt>"]
+        lines += [f"      <probabilities>{' '.join(node.rows)}</probabilities>", "    </cpt>"]
     return "\n".join([*lines, "  </nodes>", *_layout(depths), "</smile>", ""])
 
 

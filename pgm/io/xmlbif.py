@@ -36,7 +36,5 @@ def write_xmlbif(model: Model) -> str:
         parts.append(f'  <VARIABLE TYPE="nature">\n{labels}  </VARIABLE>\n')
     for node in nodes:
         family = tagged("FOR", [node.name]) + tagged("GIVEN", [parent.name for parent in node.parents])
-        parts.append(
-            f"  <DEFINITION>\n{family}{tagged('TABLE', ['  '.join(map(' '.join, node.rows))])}  </DEFINITION>\n"
-        )
+        parts.append(f"  <DEFINITION>\n{family}{tagged('TABLE', ['  '.join(node.rows)])}  </DEFINITION>\n")
     return "".join([*parts, "</NETWORK>\n</BIF>\n"])

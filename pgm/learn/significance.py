@@ -18,6 +18,7 @@ from pgm.models.structure import Claim, checked_claim
 
 MOST_CELLS, MOST_TESTS = 10_000_000, 100_000
 _SHUFFLES, _MOST_DRAWS = 1000, 20_000_000
+_FIRST_SHUFFLES, _CLEARLY_LARGE = 50, 12  # if this many of those beat the data, p is far from any usual alpha
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,10 @@ def _test(cases: Cases, claim: Claim, context: Mapping[Name, State], alpha: floa
     is_sparse = bool(freedom and (expected.min() < 1.0 or (expected < 5.0).mean() > 0.2))
     p = _chi_square_tail(statistic, freedom) if freedom else 1.0
     if is_sparse:
-        p = float(_p_from_shuffles(statistic, 2.0 * (_shuffled(rows, columns) + margins), p))
+        shuffled = 2.0 * (_shuffled(rows, columns, _FIRST_SHUFFLES) + margins)
+        if np.count_nonzero(shuffled >= statistic) < _CLEARLY_LARGE:
+            shuffled = 2.0 * (_shuffled(rows, columns, _SHUFFLES) + margins)
+        p = float(_p_from_shuffles(statistic, shuffled, p))
     shown = claim._replace(given=[f"{name}={context[name]}" if name in context else name for name in claim.given])
     return GTest(shown, statistic, freedom, p, p, alpha, int(is_used.sum()), is_sparse)
 
@@ -156,10 +160,10 @@ def _x_log_x(counts: Ints) -> Floats:
     return terms
 
 
-def _shuffled(rows: Ints, columns: Ints) -> Floats:
+def _shuffled(rows: Ints, columns: Ints, most: int) -> Floats:
     """The sum of n log n over the cells of random tables with these margins, a cell at a time."""
     random = np.random.default_rng(0)
-    n = int(np.clip(_MOST_DRAWS // (rows.size * columns.shape[1]), 100, _SHUFFLES))
+    n = min(max(_MOST_DRAWS // (rows.size * columns.shape[1]), 100), most)
     sums: Floats = np.zeros(n)
     left = np.repeat(columns.T[:, :, None], n, axis=2)
     for row_total in rows.T[rows.any(axis=0)]:

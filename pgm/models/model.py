@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
+from importlib import import_module
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 from pgm.errors import InvalidModel, listing
 from pgm.factors.display import as_html
@@ -29,9 +30,6 @@ _MOST_SHOWN = 60  # variables, in a notebook
 
 class Model(ABC):
     """Variables, factors whose product is proportional to their distribution, and a graph."""
-
-    # A model's picture as SVG, for notebooks. The drawing layer, which lies above this one, supplies it.
-    illustrate: ClassVar[Callable[["Model"], str]] = lambda _: ""
 
     def __init__(self) -> None:
         self._nodes: dict[Name, None] = {}  # every name in order, whether or not its states are known
@@ -160,7 +158,8 @@ class Model(ABC):
         for name in self.structure.names[:_MOST_SHOWN]:
             states = listing(self._variables[name].states) if name in self._variables else ""
             rows.append([str(name), states, spelt([*self.structure.parents[name], *self.structure.neighbours[name]])])
-        return as_html(repr(self), rows, Model.illustrate(self) if len(self._nodes) <= _MOST_SHOWN else "")
+        drawing = import_module("pgm.drawing")  # by name: only a notebook's display reaches up to that layer
+        return as_html(repr(self), rows, drawing.illustrate(self) if len(self._nodes) <= _MOST_SHOWN else "")
 
 
 def edge_list(edges: Edges) -> tuple[list[Name], list[tuple[Name, Name]]]:

@@ -1,5 +1,7 @@
 """Numbers for a graph that has none, to show a dependence that it allows."""
 
+from __future__ import annotations  # or naming np.random would import it
+
 import numpy as np
 
 from pgm.factors.factor import Factor

@@ -103,6 +103,7 @@ class Separation:
         return list(dict.fromkeys(edges))
 
     def reasons(self) -> list[str]:
+        """In words: the open path and why it is open, or what blocks the paths."""
         if self.path is not None:
             return [f"the path {self._drawn(self.path)} is open", *self._why_open(self.path)]
         stops = list(self._stops.values())

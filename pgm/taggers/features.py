@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import chain, repeat
+from itertools import chain, pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +10,13 @@ import numpy as np
 from pgm.engine.ragged import Bools, Ints, starts_of
 from pgm.errors import InvalidQuestion
 from pgm.taggers.listed import BadToken, listed
-from pgm.taggers.occurrences import Numbering, Occurrences, place
+from pgm.taggers.occurrences import Numbering, Occurrences, even_cuts, place
 from pgm.taggers.templates import Template
 from pgm.taggers.vocabulary import Vocabulary
 from pgm.taggers.words import of_words
 
 WORDS, LISTED, COLUMNS = "words", "listed", "columns"
+_TOKENS_AT_ONCE = 50_000
 
 
 class Sentences(NamedTuple):
@@ -69,12 +70,23 @@ class Features:
         return lambda starts: found.of_tokens(starts[0], starts[-1])
 
     def _read(self, sentences: Sentences, starts: Ints, number: Numbering) -> Occurrences:
+        """In pieces, since expanding takes several times the memory of its result."""
+        sentences = sentences._replace(items=sentences.words()) if self.kind == WORDS else sentences
+        cuts = (
+            even_cuts(starts - starts[0], int(starts[-1] - starts[0]) // _TOKENS_AT_ONCE + 1) if len(starts) > 2 else []
+        )
+        if len(cuts) > 2:
+            return Occurrences.end_to_end(
+                [self._piece(sentences, starts[a : b + 1], number) for a, b in pairwise(cuts)]
+            )
+        return self._piece(sentences, starts, number)
+
+    def _piece(self, sentences: Sentences, starts: Ints, number: Numbering) -> Occurrences:
+        tokens = sentences.items[starts[0] : starts[-1]]
         try:
             if self.template:
-                return self.template.occurrences(sentences.items, starts, number)
-            if self.kind == WORDS:
-                return of_words(sentences.words(), starts, number)
-            return listed(sentences.items[starts[0] : starts[-1]], number)
+                return self.template.occurrences(tokens, starts - starts[0], number)
+            return of_words(tokens, starts - starts[0], number) if self.kind == WORDS else listed(tokens, number)
         except BadToken as error:
             token, cause = error.args
             raise InvalidQuestion(f"{place(sentences.starts, starts[0] + token)}: {cause}") from None

@@ -21,7 +21,7 @@ from pgm.taggers.linear import EDGES, PAIRS, STATES, Tables, entries_per_token, 
 from pgm.taggers.occurrences import Occurrences, blocks_of, even_cuts
 from pgm.taggers.sparse import Packing, Places, Products
 
-_TOKENS_PER_SHARD = (2_000, 64_000)  # the least, and the most
+_TOKENS_PER_SHARD = (5_000, 64_000)  # the usual least, and the most
 _USUAL_SHARDS = 16
 
 
@@ -110,7 +110,8 @@ class Likelihood:
 
     def __init__(self, problem: Problem, limits: Limits, n_jobs: int | None, executor: Any) -> None:
         n_tokens, (least, most) = problem.found.n_tokens, _TOKENS_PER_SHARD
-        cuts = even_cuts(problem.gold.starts, max(min(n_tokens // least, _USUAL_SHARDS), n_tokens // most, 1))
+        n_shards = max(min(n_tokens // least // 2 * 2, _USUAL_SHARDS), n_tokens // most, 1 + (4 * n_tokens > least))
+        cuts = even_cuts(problem.gold.starts, n_shards)
         shards = map_in_threads(lambda span: Shard(problem, *span, limits), list(pairwise(cuts)), n_jobs)
         self._shards, self._n_jobs, self._executor = list(map(Shared, shards)), n_jobs, executor
 

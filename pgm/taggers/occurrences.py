@@ -31,6 +31,14 @@ class Occurrences(NamedTuple):
             values = np.concatenate([each if len(each) else np.ones(len(own)) for own, _, each in parts])[order]
         return cls(starts_of(np.bincount(tokens, minlength=n_tokens)), attributes[order], values)
 
+    @classmethod
+    def end_to_end(cls, pieces: list["Occurrences"]) -> "Occurrences":
+        starts = starts_of(np.concatenate([np.diff(each.starts) for each in pieces]))
+        values = [each.values if len(each.values) else np.broadcast_to(1.0, len(each.attributes)) for each in pieces]
+        has_values = any(len(each.values) for each in pieces)
+        attributes = np.concatenate([each.attributes for each in pieces])
+        return cls(starts, attributes, np.concatenate(values) if has_values else ALL_ONES)
+
     @property
     def n_tokens(self) -> int:
         return len(self.starts) - 1

@@ -3,6 +3,8 @@
 python -m tests.benchmarks [WORDS ...]    runs the features whose names hold any of the words
 """
 
+import gc
+import logging
 import subprocess
 import sys
 import tempfile
@@ -26,11 +28,12 @@ def measured(job, with_memory):
     """Seconds, and the most bytes that the call allocates or the whole process holds."""
     if not isinstance(job, Command):
         start, _ = time.perf_counter(), job()
-        is_long = time.perf_counter() - start > 1.0
-        taken = seconds(lambda _: job(), 0 if is_long else 30, 0.3 * (not is_long), 1 if is_long else 3)
+        first = time.perf_counter() - start
+        gc.freeze()  # or a collection walks all that the libraries and earlier jobs have made
+        taken = first if first > 3.0 else seconds(lambda _: job(), 30 * (first < 0.005), 0.15, 1 + 2 * (first < 0.2))
         return taken, peak_growth(job) if with_memory else None
     command = [sys.executable, "-S", "-c", _MEASURED, sys.executable, *job]
-    return min(tuple(map(float, subprocess.check_output(command).split())) for _ in range(3 - with_memory))
+    return min(tuple(map(float, subprocess.check_output(command).split())) for _ in range(2))
 
 
 def row(name, feature):
@@ -45,6 +48,7 @@ def row(name, feature):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    logging.disable()
     print("| feature | small | usual | ten times that | growth | its memory |\n" + "|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for name, feature in FEATURES.items():

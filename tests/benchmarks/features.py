@@ -1,6 +1,6 @@
 """The jobs of the whole-product benchmark. Each takes a size, and gives our call and its peer's or None.
 
-At the usual size, a network has 200 variables, a table 10,000 rows, a sequence 100,000 steps, a corpus 2,000
+At the usual size, a network has 200 variables, a table 10,000 rows, a sequence 100,000 steps, a corpus 1,000
 sentences, a grid 10,000 cells, and a neural batch 32 rows.
 """
 
@@ -286,7 +286,7 @@ for _name, _arguments in {
 @cache
 def text(size):
     """Sentences of 20 tokens with a word and a class, whose words follow Zipf's law."""
-    random, n = np.random.default_rng(0), scaled(2000, size)
+    random, n = np.random.default_rng(0), scaled(1000, size)
     kinds = random.choice(5, (n, 20), p=[0.4, 0.25, 0.15, 0.1, 0.1]).cumsum(axis=1) % 9
     ranks, noise = random.zipf(1.3, (n, 20)) % 20_000, random.integers(0, 3, (n, 20))
     x = [

@@ -1,5 +1,7 @@
 """A batch of chains, and the sweeps over it on all cores."""
 
+from __future__ import annotations  # or naming np.random would import it
+
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import pairwise
