@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -28,7 +29,7 @@ CONLLU = (
     "2\tle\tle\tDET\tD\t_\t3\tdet\t_\t_\n2.1\tx\t_\t_\t_\t_\t_\t_\t_\t_\n"
     "3\tchat noir\tchat\tNOUN\tN\t_\t0\troot\t_\tSpaceAfter=No\n\n"
 )
-CRFSUITE = "A\tw\\:a\tx:-1\nB\tw\\:b\tx:2.5\tback\\\\slash\n\n"
+CRFSUITE = "A\tw\\:a\tx:-1\nB\tw\\:b\tx:2.5\tback\\\\slash \n\n"
 
 
 @pytest.mark.parametrize("name", ["model", "model.json", "model.pgm.gz"])
@@ -141,6 +142,7 @@ VARIANTS = {
     "utf-16": lambda text: text.encode("utf-16"),
     "gzip": lambda text: gzip.compress(text.encode()),
     "tabs": lambda text: text.replace(" ", "\t").replace("\n", "\t\n").encode(),
+    "quoted": lambda text: re.sub(r"\S+", r'"\g<0>"', text).replace(" ", "\t").encode(),
     "padded": lambda text: ("\n \n" + text.replace(" ", "   ").replace("\n\n", " \n\n\n").rstrip()).encode(),
 }
 

@@ -16,7 +16,6 @@ from pgm.cases.rows import CodedSheet
 from pgm.cli import options
 from pgm.errors import listing, warn_caller
 from pgm.io.source import is_number
-from pgm.io.spelling import spelt_rows
 from pgm.io.writing import writing
 
 Columns = Sequence[Sequence[Any]]
@@ -84,7 +83,7 @@ def answer_rows(arguments: Namespace) -> None:
                         ]
                 elif names:
                     for table in engine.marginals_batch(cases, asked, **evidence).values():
-                        columns += [row.replace("null", "").split(" ") for row in spelt_rows(table.T)]  # NaN is null
+                        columns += np.where(is_impossible, "", table.T.astype(object)).tolist()
             write([*columns, log_likelihoods.tolist()])
             n_impossible += int(is_impossible.sum())
             impossible = [*impossible, *block.lines[is_impossible].tolist()][:20]

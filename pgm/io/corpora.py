@@ -60,6 +60,8 @@ class Columns(Format):
             or text != text.strip(" ")
         ):
             rows = [self._cells(line.strip(" \t")) for line in lines]
+        if len(rows[0]) > 1 and all(len(cell) > 1 and cell[0] == cell[-1] == '"' for row in rows for cell in row):
+            rows = [[cell[1:-1].replace('""', '"') for cell in row] for row in rows]  # as a spreadsheet exports it
         line, width = self._first = self._first or (first_line, len(rows[0]))
         if set(map(len, rows)) != {width}:
             place = next(place for place, row in enumerate(rows) if len(row) != width)
@@ -93,7 +95,7 @@ class CRFsuite(Columns):
     """The label, and then attributes, each `name` or `name:value`, parted by tabs."""
 
     def sentence(self, first_line: int, lines: list[str]) -> Sentence:
-        return Sentence(first_line, lines, [line.split("\t") for line in lines], range(len(lines)))
+        return Sentence(first_line, lines, [line.strip(" ").split("\t") for line in lines], range(len(lines)))
 
     def label_column(self, sentence: Sentence, column: str | None) -> int:
         return 0
@@ -102,7 +104,7 @@ class CRFsuite(Columns):
         return [self._token(sentence.first_line + place, line) for place, line in enumerate(sentence.lines)]
 
     def _token(self, number: int, line: str) -> Any:
-        text = line.partition("\t")[2]
+        text = line.partition("\t")[2].rstrip(" ")
         if "\\\\" not in text and text.count(":") == text.count("\\:"):
             return list(filter(None, text.replace("\\:", ":").split("\t")))
         values: dict[str, float] = {}

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm.engine.ragged import Floats
 from pgm.errors import FormatError
 from pgm.factors.factor import Factor, stored_form
 from pgm.factors.variable import repeated
@@ -54,18 +53,11 @@ def nodes_of(model: Model, kind: str, name_pattern: str, state_pattern: str) -> 
 
 
 def rows_of(factor: Factor, kind: str) -> list[str]:
-    """The entries with every digit, in rows along the last axis."""
+    """The entries with every digit, parted by spaces, in rows along the last axis."""
     (table, in_logs), values = stored_form(factor), factor.values
     if in_logs and not ((table == -np.inf) | ((values >= np.finfo(float).tiny) & (values < np.inf))).all():
         raise FormatError(
             f"{kind} cannot hold the numbers of the factor over {factor.names}, which need logs; {_ADVICE}"
         )
-    return spelt_rows(values.reshape(-1, values.shape[-1] if values.ndim else 1))
-
-
-def spelt_rows(table: Floats) -> list[str]:
-    """Each row's shortest exact digits, parted by spaces. `repr` would take most of a writer's time."""
-    import orjson
-
-    text = orjson.dumps(np.ascontiguousarray(table), option=orjson.OPT_SERIALIZE_NUMPY).decode()
-    return text[2:-2].replace(",", " ").split("] [")
+    rows = values.reshape(-1, values.shape[-1] if values.ndim else 1).tolist()
+    return repr(rows)[2:-2].replace(",", "").split("] [")
