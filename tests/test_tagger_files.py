@@ -115,6 +115,12 @@ def test_marginals_and_n_best(files):
     assert [line.split()[3] for line in rest[4:7]] == list(chain.top_k(2)[1].assignment)
 
 
+def test_plain_text(files):
+    files("train a.txt -o m")
+    Path("text").write_text("the dog\r\n\n runs \n")
+    assert files("tag m text --format text") == "the\tB-NP\ndog\tI-NP\n\nruns\tB-VP\n\n"
+
+
 def test_conllu_keeps_all_else(files):
     files("train a.conllu -o m --label XPOS")
     Path("blank").write_text(CONLLU.replace("\tP\t", "\t_\t").replace("\tN\t", "\tD\t"))
@@ -171,6 +177,7 @@ def test_columns_as_people_save_them(variant, block, monkeypatch):
         ("", "train a.txt -o nowhere/n", "nowhere: No such file"),
         ("", "tag m a.features", "trained on words or columns"),
         ("", "tag example:garden a.txt", "not a tagger"),
+        ("the old dog runs\n", "tag m bad", "for a sentence a line, use --format text"),
         ("", "query m", "takes a graph"),
         (COLUMNS.replace("dog", "cat"), "score a.txt bad", "bad, line 1: the words are not those at line 1 of a.txt"),
         ("", "score a.txt bad", "the other file has ended"),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pgm.errors import InvalidModel, InvalidQuestion
-from pgm.io.corpora import FORMATS, CoNLLU, CRFsuite, Format, Sentence, read_batches
+from pgm.io.corpora import FORMATS, Columns, CoNLLU, CRFsuite, Format, Sentence, read_batches
 from pgm.io.formats import load
 from pgm.taggers.features import LISTED
 from pgm.taggers.tagger import Tagger
@@ -44,6 +44,11 @@ def labels_of(form: Format, sentence: Sentence, column: str | None) -> list[str]
     return [row[position] for row in sentence.rows]
 
 
+def label_of(tagger: Tagger, arguments: Namespace) -> str | None:
+    """The CoNLL-U column that is asked for, or else the one that the tagger learnt."""
+    return arguments.label or (tagger.column if isinstance(tagger.column, str) else None)
+
+
 def load_tagger(path: str) -> Tagger:
     if not isinstance(tagger := load(path), Tagger):
         raise InvalidModel(f"{path} holds a {type(tagger).__name__}, not a tagger; pgm train makes one")
@@ -63,5 +68,10 @@ def for_tagging(
                 f"the model was trained on {'lists of features' if is_listed else 'words or columns'}, "
                 f"but {form.name} is {'not ' * is_listed}in CRFsuite's format"
             )
-        hidden = form.label_column(sentences[0], tagger.column) if isinstance(form, CoNLLU) and tagger.column else None
+        first, hidden = sentences[0], None
+        if isinstance(form, CoNLLU) and isinstance(tagger.column, str):
+            hidden = form.label_column(first, tagger.column)
+        if type(form) is Columns and isinstance(tagger.column, int) and len(first.rows[0]) > tagger.column + 1:
+            cause = f"this line has {len(first.rows[0])} columns, but the model was trained on {tagger.column + 1}"
+            raise form.error(first.first_line, f"{cause}; for a sentence a line, use --format text")
         yield form, sentences, tokens_of(form, sentences, features.template if features else None, hidden)

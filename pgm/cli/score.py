@@ -53,7 +53,7 @@ def _by_model(arguments: Namespace) -> Iterator[Pair]:
     tagger = tag.decoding_tagger(arguments)
     for form, sentences, x in corpus.for_tagging(tagger, arguments.gold, arguments):
         for sentence, labels in zip(sentences, tagger.predict(x, arguments.decoder), strict=True):
-            yield corpus.labels_of(form, sentence, arguments.label or tagger.column), list(map(str, labels))
+            yield corpus.labels_of(form, sentence, corpus.label_of(tagger, arguments)), list(map(str, labels))
 
 
 def _in_one_file(arguments: Namespace) -> Iterator[Pair]:

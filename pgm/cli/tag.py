@@ -54,7 +54,9 @@ def run(arguments: Namespace) -> None:
                 for sentence, (paths, notes) in zip(sentences, answers, strict=True):
                     for rank, (labels, probability) in enumerate(paths):
                         lines += [] if probability is None else [heading.format(rank, probability)]
-                        lines += form.tagged(sentence, arguments.label or tagger.column, list(map(str, labels)), notes)
+                        lines += form.tagged(
+                            sentence, corpus.label_of(tagger, arguments), list(map(str, labels)), notes
+                        )
                         lines.append("")
                 file.write(("\n".join(lines) + "\n").encode())
                 if not arguments.output:

@@ -62,7 +62,8 @@ def run(arguments: Namespace) -> None:
     x, y = [], []
     for path in arguments.data:
         for form, sentences in read_batches(path, arguments.format, arguments.encoding):
-            x += corpus.tokens_of(form, sentences, template, form.label_column(sentences[0], arguments.label))
+            tagger.column = column = form.label_column(sentences[0], arguments.label)
+            x += corpus.tokens_of(form, sentences, template, column)
             marks = dict.fromkeys([*arguments.missing, ""])
             if isinstance(form, CoNLLU):
                 tagger.column = (arguments.label or "upos").lower()

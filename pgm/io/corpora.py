@@ -80,7 +80,11 @@ class Columns(Format):
     def tagged(
         self, sentence: Sentence, column: str | None, labels: list[str], notes: list[list[str]] | None
     ) -> list[str]:
-        gap = " " if len(sentence.rows[0]) > 1 and not any("\t" in line for line in sentence.lines) else "\t"
+        gap = (
+            " "
+            if sentence.rows and len(sentence.rows[0]) > 1 and not any("\t" in line for line in sentence.lines)
+            else "\t"
+        )
         gap = "\t" if any(" " in label for label in labels) else gap
         added = (
             [[label] for label in labels] if notes is None else [[a, *b] for a, b in zip(labels, notes, strict=True)]
@@ -89,6 +93,17 @@ class Columns(Format):
 
     def _kept(self, sentence: Sentence) -> list[list[str]]:
         return sentence.rows
+
+
+class Text(Columns):
+    """A sentence a line, with spaces between its words and no labels."""
+
+    def sentence(self, first_line: int, lines: list[str]) -> Sentence:
+        words = lines[0].split()
+        return Sentence(first_line // 2 + 1, words, [[word] for word in words], [0] * len(words))
+
+    def label_column(self, sentence: Sentence, column: str | None) -> int:
+        raise InvalidQuestion(f"{self.name} is read as plain text, which has no labels")
 
 
 class CRFsuite(Columns):
@@ -162,7 +177,7 @@ class CoNLLU(Format):
         return lines
 
 
-FORMATS: dict[str, type[Format]] = {"columns": Columns, "conllu": CoNLLU, "crfsuite": CRFsuite}
+FORMATS: dict[str, type[Format]] = {"columns": Columns, "conllu": CoNLLU, "crfsuite": CRFsuite, "text": Text}
 
 
 def read_batches(path: FilePath, kind: str | None, encoding: str | None) -> Iterator[tuple[Format, list[Sentence]]]:
@@ -170,7 +185,10 @@ def read_batches(path: FilePath, kind: str | None, encoding: str | None) -> Iter
     name, form = "standard input" if path == "-" else os.fspath(path), None
     with opened(located(path), allows_stdin=True) as file:
         blocks = iter(lambda: file.read1(_BLOCK), b"")  # type: ignore[union-attr]
-        for paragraphs in _paragraphs(name, decoded(name, blocks, encoding or "utf-8")):
+        texts = decoded(name, blocks, encoding or "utf-8")
+        if kind == "text":
+            texts = (re.sub(r"\r\n?|\n", "\n\n", text) for text in texts)
+        for paragraphs in _paragraphs(name, texts):
             form = form or FORMATS[kind or _kind_of(name, paragraphs[0][1])](name)
             yield form, [form.sentence(*each) for each in paragraphs]
 

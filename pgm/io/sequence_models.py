@@ -95,8 +95,8 @@ def read_sequence_model(reader: Reader, document: dict[str, Any], members: dict[
             parameters["transition_attributes"] = tuple(parameters["transition_attributes"])
         tagger = kind(**parameters)
         constraints.read(labels, tagger.constraints)
-        if not isinstance(document["column"], str | None):
-            raise InvalidModel("the column must be text or null")
+        if not isinstance(document["column"], str | int | None):
+            raise InvalidModel("the column must be text, a number or null")
         tagger.column = document["column"]
         if kind is HMMTagger:
             tagger.learnt = _read_counts(document, labels, array)

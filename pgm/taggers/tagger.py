@@ -39,7 +39,7 @@ class Tagger(Estimator, ABC):
     constraints: Any
     max_memory: float | str
     n_jobs: int | None
-    column: str | None = None  # of a CoNLL-U file, if the labels came from one
+    column: str | int | None = None  # where `pgm train` found the labels: a name in CoNLL-U, or else a number
 
     @abstractmethod
     def fit(self, X: Text, y: Text, sample_weight: Any = None) -> Self:

@@ -63,7 +63,8 @@ class Training(NamedTuple):
 
     def _gain(self, history: list[float]) -> float:
         """Over the last period, as a share of the objective, or of one if that nears zero."""
-        return (history[-self.period - 1 :][0] - history[-1]) / max(history[-1], 1.0)
+        earlier = history[-self.period - 1 :][0]
+        return (earlier - history[-1]) / max(earlier, 1.0)
 
 
 def step_scales(counts: Floats, squares: Floats) -> Floats:
