@@ -80,9 +80,9 @@ _HOMES = {
     "taggers.loglinear": ["CRF"],
     "taggers.memm": ["MEMM"],
 }
-_MODULES = {"metrics": "taggers.metrics", "nn": "nn"}
 
 if TYPE_CHECKING:
+    from pgm import metrics
     from pgm.chains.chain import Chain
     from pgm.chains.gaussian import Gaussian
     from pgm.chains.hmm import HMM
@@ -110,15 +110,14 @@ if TYPE_CHECKING:
     from pgm.models.dgm import DGM
     from pgm.models.gates import And, Deterministic, NoisyMax, NoisyOr, Or
     from pgm.models.undirected import MRF, FactorGraph
-    from pgm.taggers import metrics
     from pgm.taggers.hmm import HMMTagger
     from pgm.taggers.loglinear import CRF
     from pgm.taggers.memm import MEMM
 else:
 
     def __getattr__(name):
-        if name in _MODULES:
-            return import_module(f"pgm.{_MODULES[name]}")
+        if name in ("metrics", "nn"):
+            return import_module(f"pgm.{name}")
         for home, names in _HOMES.items():
             if name in names:
                 return globals().setdefault(name, getattr(import_module(f"pgm.{home}"), name))

@@ -12,14 +12,15 @@ from pgm.inference.answers import Explanation
 from pgm.inference.independence import Independence
 from pgm.inference.report import PlanReport
 from pgm.models.separation import Separation
+from pgm.taggers.scoring import Evaluation
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
-RESULTS = [Explanation, PlanReport, Separation, Independence, Tracker, Picture]
+RESULTS = [Explanation, PlanReport, Separation, Independence, Tracker, Picture, Evaluation]
 # What the layers of the package need of each other, and users do not.
 INNER = {
     *("add_edge", "add_node", "answers", "chain_with", "check_complete", "check_known", "claim", "counts_from_zero"),
     *("defaults", "derived", "extra_repr", "learnt", "log_densities", "log_likelihoods", "log_prior"),
-    *("n_entries", "positions_in", "read", "refit", "scores", "structure", "tables"),
+    *("n_entries", "positions_in", "read", "refit", "scores", "structure", "table_for", "tables"),
 }
 
 
@@ -74,7 +75,7 @@ def page():
     constants = {"MAX_PRODUCT", "SUM_PRODUCT", "metrics"}
     groups = [
         ("pgm", pgm, sorted(set(pgm.__all__) - constants)),
-        ("pgm.metrics", pgm.metrics, functions_of(pgm.metrics, "flat_f", "flat_c", "flat_p", "flat_r")),
+        ("pgm.metrics", pgm.metrics, pgm.metrics.__all__),
         ("pgm.nn", pgm.nn, ["CRF", "log_partition"]),
         ("pgm.nn.functional", pgm.nn.functional, functions_of(pgm.nn.functional, "checked")),
     ]

@@ -113,6 +113,7 @@ def test_a_script_for_sklearn_crfsuite_runs():
     assert "weighted avg" in metrics.flat_classification_report(Y, crf.predict(x), labels=crf.classes_, digits=3)
     assert Counter(crf.transition_features_).most_common(1)[0][0] in [("D", "N"), ("N", "V")]
     assert crf.state_features_["word.lower():the", "D"] > 0
+    assert 16 * len(crf.state_features_) < crf.size_ < 1000
     assert repr(crf) == "CRF(c1=0.1, c2=0.1, all_possible_transitions=True, max_iterations=100)"
 
 

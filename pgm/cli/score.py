@@ -8,7 +8,7 @@ from itertools import zip_longest
 from pgm.cli import corpus, tag
 from pgm.errors import FormatError, InvalidQuestion
 from pgm.io.corpora import Columns, CRFsuite, Format, Sentence, read_batches
-from pgm.taggers.metrics import Counts, evaluate
+from pgm.taggers.scoring import Counts, evaluate
 
 Pair = tuple[list[str], list[str]]
 

@@ -152,6 +152,11 @@ class LogLinear(Tagger):
         return int(self.learnt.n_trained)
 
     @property
+    def size_(self) -> int:
+        """About how many bytes the saved model takes."""
+        return int(16 * sum(map(len, self.learnt.keys)) + len(self.learnt.features.vocabulary.names.text))
+
+    @property
     def attributes_(self) -> list[str]:
         """The names of the attributes that have a weight."""
         return list(self.learnt.features.attributes)

@@ -19,8 +19,8 @@ from pgm.inference.limits import MAX_WORK, Limits, read_limits
 from pgm.inference.settings import checked_jobs
 from pgm.taggers.estimator import Estimator
 from pgm.taggers.features import Sentences
-from pgm.taggers.metrics import flat_accuracy_score
 from pgm.taggers.occurrences import blocks_of
+from pgm.taggers.scoring import flat_accuracy_score
 
 T = TypeVar("T")
 Text = Iterable[Iterable[Any]]

@@ -1,10 +1,7 @@
-"""How good some predicted labels are: by token, and by entity as conlleval counts them.
-
-Any `flat_NAME` is scikit-learn's metric `NAME` over all the tokens, as in sklearn-crfsuite.
-"""
+"""How good some predicted labels are: by token, and by entity as conlleval counts them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from operator import eq
@@ -13,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgm.chains.constraints import entities_in, tag_parts
-from pgm.errors import InvalidQuestion, extra
+from pgm.errors import InvalidQuestion
 from pgm.factors.display import columns
 from pgm.taggers.features import Sentences
-from pgm.taggers.gold import check_aligned, read_weights
+from pgm.taggers.gold import checkaligned, read_weights
 
 Labels = Iterable[Iterable[Any]]
 
@@ -43,7 +40,10 @@ class Counts(NamedTuple):
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`entities` counts all kinds together. Labels such as parts of speech mark none."""
+    """`accuracy` over `n_tokens`, and the `entities` in all and `by_kind`; labels such as parts of speech mark none.
+
+    Each of those has `precision`, `recall` and `f1`, and counts the `gold`, `predicted` and `correct` ones.
+    """
 
     n_tokens: int
     accuracy: float
@@ -61,7 +61,7 @@ class Evaluation:
 
 def evaluate(y_true: Labels, y_pred: Labels) -> Evaluation:
     """Token accuracy, and entity precision, recall and F1. An entity is right if its kind and both ends are."""
-    gold, predicted = _aligned(y_true, y_pred)
+    gold, predicted = aligned(y_true, y_pred)
     parts = {label: tag_parts(label) for label in {*gold.items, *predicted.items}}
     # Among parts of speech, "E" or "S" is no prefix.
     has_entities = all(parts.values()) or any(each and each[1] for each in parts.values())
@@ -88,35 +88,21 @@ def entity_f1_score(y_true: Labels, y_pred: Labels) -> float:
 
 def flat_accuracy_score(y_true: Labels, y_pred: Labels, sample_weight: Any = None) -> float:
     """The share of tokens that are right. The weights are the sentences'."""
-    gold, predicted = _aligned(y_true, y_pred)
+    gold, predicted = aligned(y_true, y_pred)
     weights = read_weights(sample_weight, len(gold.starts) - 1).repeat(np.diff(gold.starts))
     return float(np.average(list(map(eq, gold.items, predicted.items)), weights=weights))
 
 
 def sequence_accuracy_score(y_true: Labels, y_pred: Labels) -> float:
     """The share of sentences that are right throughout."""
-    gold, predicted = _aligned(y_true, y_pred)
+    gold, predicted = aligned(y_true, y_pred)
     wrong = np.flatnonzero(~np.fromiter(map(eq, gold.items, predicted.items), np.bool_))
     return 1.0 - len(np.unique(gold.starts.searchsorted(wrong, side="right"))) / (len(gold.starts) - 1)
 
 
-def __getattr__(name: str) -> Callable[..., Any]:
-    if not name.startswith("flat_"):
-        raise AttributeError(f"pgm.metrics has no attribute {name!r}")
-    metric = getattr(extra("sklearn.metrics", name, "sklearn"), name.removeprefix("flat_"))
-
-    def flat(y_true: Labels, y_pred: Labels, *args: Any, **kwargs: Any) -> Any:
-        if args:  # scikit-learn takes these by name alone
-            (kwargs["beta" if name == "flat_fbeta_score" else "labels"],) = args
-        return metric(*(each.items for each in _aligned(y_true, y_pred)), **kwargs)
-
-    flat.__name__ = flat.__qualname__ = name
-    return globals().setdefault(name, flat)  # type: ignore[no-any-return]  # kept, so that pickle finds the same one
-
-
-def _aligned(y_true: Labels, y_pred: Labels) -> tuple[Sentences, Sentences]:
+def aligned(y_true: Labels, y_pred: Labels) -> tuple[Sentences, Sentences]:
     gold, predicted = Sentences.of(y_true, "y_true"), Sentences.of(y_pred, "y_pred")
-    check_aligned(gold, predicted, "the gold labels", "the prediction")
+    checkaligned(gold, predicted, "the gold labels", "the prediction")
     if not gold.items:
         raise InvalidQuestion("there are no tokens to score")
     return gold, predicted
