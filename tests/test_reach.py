@@ -4,6 +4,7 @@ import _thread
 import io
 import math
 import os
+import signal
 import threading
 import time
 import tracemalloc
@@ -114,6 +115,7 @@ class Terminal(io.StringIO):
 
 
 def test_a_long_run_shows_progress_and_stops_on_ctrl_c(monkeypatch):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
     mrf = grid(24, 200)
     ve = VE(mrf, sorted(mrf.variables, key=lambda name: name[::-1]))
     monkeypatch.setattr("sys.stderr", terminal := Terminal())

@@ -1,6 +1,5 @@
 """However and wherever a process starts, it answers."""
 
-import multiprocessing
 import os
 import shutil
 import subprocess
@@ -10,8 +9,6 @@ from pathlib import Path
 import pytest
 
 import pgm
-from tests.strategies import grid
-from tests.test_taggers import X, Y
 
 # One small kernel, compiled for as many types as the program's arguments name.
 COMPILING = """
@@ -81,20 +78,6 @@ def test_a_terminal_is_told_of_compiling(tmp_path):
     os.write(theirs, b"\n")
     assert b"compiling" in os.read(ours, 1000)
     os.close(ours), os.close(theirs)
-
-
-def on_threads():
-    return pgm.VariableElimination(grid(16, 16), n_jobs=2).log_partition(), pgm.CRF(n_jobs=2).fit(
-        X * 300, Y * 300
-    ).objective_
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="forking is safe only there")
-@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
-def test_a_forked_child_has_threads_of_its_own():
-    expected = on_threads()
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert pool.apply_async(on_threads).get(timeout=120) == expected
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from pgm.chains.constraints import entities_in, tag_parts
 from pgm.errors import InvalidQuestion
 from pgm.factors.display import columns
 from pgm.taggers.features import Sentences
-from pgm.taggers.gold import checkaligned, read_weights
+from pgm.taggers.gold import check_aligned, read_weights
 
 Labels = Iterable[Iterable[Any]]
 
@@ -102,7 +102,7 @@ def sequence_accuracy_score(y_true: Labels, y_pred: Labels) -> float:
 
 def aligned(y_true: Labels, y_pred: Labels) -> tuple[Sentences, Sentences]:
     gold, predicted = Sentences.of(y_true, "y_true"), Sentences.of(y_pred, "y_pred")
-    checkaligned(gold, predicted, "the gold labels", "the prediction")
+    check_aligned(gold, predicted, "the gold labels", "the prediction")
     if not gold.items:
         raise InvalidQuestion("there are no tokens to score")
     return gold, predicted
