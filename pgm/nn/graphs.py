@@ -46,10 +46,7 @@ def log_partition(
     seen = {numbers[name]: torch.as_tensor(state, device=device) for name, state in (given or {}).items()}
     if any(each.is_floating_point() for each in seen.values()):
         raise InvalidQuestion("a given state is a position along its variable's axis, so it must be an integer")
-    flat = [
-        table.reshape(*table.shape[: table.dim() - len(names)], math.prod(table.shape[table.dim() - len(names) :]))
-        for names, table in factors
-    ]
+    flat = [table.flatten(-len(names)) if names else table[..., None] for names, table in factors]
     shape = torch.broadcast_shapes(*{each.shape[:-1] for each in flat}, *{each.shape for each in seen.values()})  # type: ignore[no-untyped-call]
     dtype = reduce(torch.promote_types, {each.dtype for each in flat}, torch.float32)
     logs = torch.cat([each.expand(*shape, -1) for each in flat], dim=-1).to(dtype)

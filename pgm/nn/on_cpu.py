@@ -1,4 +1,4 @@
-"""A batch of tensors on the engine's chain kernels, which read and write the tensors' own memory where they can."""
+"""A batch of tensors on the engine's chain kernels, which read the tensors' own memory where they can."""
 
 from typing import Any
 
@@ -22,38 +22,34 @@ class Packed:
     def __init__(self, batch: Batch) -> None:
         emissions, transitions, start, end, mask = map(as_array, batch)
         self.mask: Bools = mask
-        self.dtype = emissions.dtype
-        starts, k = starts_of(mask.sum(axis=1)), emissions.shape[2]
-        self.is_broken, rows = np.zeros(len(mask), np.bool_), np.arange(len(mask))
-        self.places = np.flatnonzero(mask)
-        self.is_full = starts[-1] == mask.size
-        self.is_step = (mask & (mask.cumsum(axis=1) > 1))[:, 1:] if batch.has_own_tables else ...
-        lengths = starts[1:] - starts[:-1]
-
-        def finite(scores: Any, counts: Ints | None = None) -> Floats:
-            logs = np.require(scores, np.float64, "C")
-            if logs.max(initial=0.0) < np.inf:
-                return logs
-            is_bad = ~(logs < np.inf)
-            self.is_broken[
-                slice(None) if counts is None else rows.repeat(counts)[is_bad.reshape(len(logs), -1).any(1)]
-            ] = True
-            return np.where(is_bad, 0.0, logs)
-
-        unary = finite(
-            np.require(emissions, np.float64, "C").reshape(-1, k)
-            if self.is_full
-            else emissions.reshape(-1, k).take(self.places, axis=0),
-            lengths,
-        )
-        steps = (
-            finite(transitions[self.is_step], np.maximum(lengths - 1, 0))
-            if batch.has_own_tables
-            else finite(transitions)
-        )
-        self.scores = Scores(k, 1, starts, unary, None, steps, {1: finite(start)}, {1: finite(end)})
+        self.dtype, self.n_jobs, self.places = emissions.dtype, torch.get_num_threads(), np.flatnonzero(mask)
+        self.is_full, self.is_broken = len(self.places) == mask.size, np.zeros(len(mask), np.bool_)
+        lengths, k = mask.sum(axis=1), emissions.shape[2]
+        if self.is_full:
+            unary = np.require(emissions, np.float64, "C").reshape(-1, k)
+        else:
+            unary = emissions.reshape(-1, k).take(self.places, axis=0)
+        self.is_step: Any = ...
+        if batch.has_own_tables:
+            self.is_step = (mask & (mask.cumsum(axis=1) > 1))[:, 1:]
+            steps = self._sound(transitions[self.is_step], np.maximum(lengths - 1, 0))
+        else:
+            steps = self._sound(transitions)
+        ends = [{1: self._sound(each)} for each in (start, end)]
+        self.scores = Scores(k, 1, starts_of(lengths), self._sound(unary, lengths), None, steps, *ends)
         self.is_broken &= lengths > 0
-        self.n_jobs = torch.get_num_threads()
+
+    def _sound(self, scores: Any, counts: Ints | None = None) -> Floats:
+        """Widened, with zero for any NaN or +inf. Each row owns `counts` of them, or else all rows share them."""
+        logs: Floats = np.require(scores, np.float64, "C")
+        if logs.max(initial=0.0) < np.inf:
+            return logs
+        is_bad = ~(logs < np.inf)
+        if counts is None:
+            self.is_broken[:] = True
+        else:
+            self.is_broken[np.arange(len(counts)).repeat(counts)[is_bad.reshape(len(logs), -1).any(axis=1)]] = True
+        return np.where(is_bad, 0.0, logs)
 
     def spread(self, values: Any, out: Any) -> None:
         """Put one value a position in its place among the padding."""
@@ -105,10 +101,8 @@ def _write_gradients(packed: Packed, marginals: Floats, windows: Floats, labels:
     packed.spread(marginals, emissions)
     transitions[packed.is_step] = windows
     is_filled = scores.lengths > 0
-    start[is_filled], end[is_filled] = (
-        marginals[scores.starts[:-1][is_filled]],
-        marginals[scores.starts[1:][is_filled] - 1],
-    )
+    start[is_filled] = marginals[scores.starts[:-1][is_filled]]
+    end[is_filled] = marginals[scores.starts[1:][is_filled] - 1]
 
 
 def best_tags(batch: Batch) -> Tensor:

@@ -40,13 +40,12 @@ class Sentences(NamedTuple):
             rows = [row.tolist() if isinstance(row, np.ndarray) and row.ndim == 1 else list(row) for row in rows]
         return cls(starts_of(np.fromiter(map(len, rows), np.int64, len(rows))), list(chain.from_iterable(rows)))
 
-    def words(self) -> list[str]:
+    def check_words(self) -> None:
         if not all(issubclass(kind, str) for kind in set(map(type, self.items))):
             token = next(token for token, item in enumerate(self.items) if not isinstance(item, str))
             raise InvalidQuestion(
                 f"{place(self.starts, token)}: this tagger takes words as text, not {self.items[token]!r:.60}"
             )
-        return self.items
 
 
 @dataclass
@@ -71,15 +70,11 @@ class Features:
 
     def _read(self, sentences: Sentences, starts: Ints, number: Numbering) -> Occurrences:
         """In pieces, since expanding takes several times the memory of its result."""
-        sentences = sentences._replace(items=sentences.words()) if self.kind == WORDS else sentences
-        cuts = (
-            even_cuts(starts - starts[0], int(starts[-1] - starts[0]) // _TOKENS_AT_ONCE + 1) if len(starts) > 2 else []
-        )
-        if len(cuts) > 2:
-            return Occurrences.end_to_end(
-                [self._piece(sentences, starts[a : b + 1], number) for a, b in pairwise(cuts)]
-            )
-        return self._piece(sentences, starts, number)
+        if self.kind == WORDS:
+            sentences.check_words()
+        cuts = even_cuts(starts - starts[0], int(starts[-1] - starts[0]) // _TOKENS_AT_ONCE + 1)
+        pieces = [self._piece(sentences, starts[a : b + 1], number) for a, b in pairwise(cuts if cuts[1:] else [0, 0])]
+        return Occurrences.end_to_end(pieces) if pieces[1:] else pieces[0]
 
     def _piece(self, sentences: Sentences, starts: Ints, number: Numbering) -> Occurrences:
         tokens = sentences.items[starts[0] : starts[-1]]

@@ -52,7 +52,7 @@ class HMMTagger(Tagger):
         sentences, gold = read_examples(X, y, sample_weight)
         known, k, lengths = gold.all_known("an HMMTagger"), gold.labels.size, np.diff(gold.starts)
         gold.check_legal(rules.read(gold.labels, self.constraints))
-        codes, words = Column.of(sentences.words())
+        codes, words = _words_of(sentences)
         need = 64.0 * ((k + 1) ** (order + 1) + len(words) * k)
         self._limits.check_bytes(need, f"counting {len(words):,} words with {k:,} labels", "or use markov_order=1")
         emissions = np.bincount(codes * k + known, gold.weights.repeat(lengths), len(words) * k).reshape(-1, k)
@@ -69,7 +69,7 @@ class HMMTagger(Tagger):
 
     def _scorer(self, sentences: Sentences) -> tuple[Scorer, int]:
         model: Counted = self.learnt
-        k, order, (codes, words) = model.labels.size, model.steps.ndim - 1, Column.of(sentences.words())
+        k, order, (codes, words) = model.labels.size, model.steps.ndim - 1, _words_of(sentences)
         rows, (steps, opening, closing) = model.lexicon.log_emissions(words), model.log_steps
 
         def scorer(starts: Ints) -> Scores:
@@ -77,6 +77,11 @@ class HMMTagger(Tagger):
             return Scores(k, order, starts - starts[0], unary, None, steps, opening, closing)
 
         return scorer, entries_per_token(k, order, False)
+
+
+def _words_of(sentences: Sentences) -> Column:
+    sentences.check_words()
+    return Column.of(sentences.items)
 
 
 @dataclass

@@ -95,9 +95,8 @@ class Shard:
         )
         scores = allowed.applied_to(tables.scores(block.starts))
         marginals, windows, totals = scores.arranged(1).marginals(self._order > 0, shares)
-        for group, (own, uses) in enumerate(
-            zip(split(counts, self._sizes), tables.uses(scores, marginals, windows), strict=True)
-        ):
+        used = tables.uses(scores, marginals, windows)
+        for group, (own, uses) in enumerate(zip(split(counts, self._sizes), used, strict=True)):
             if uses is not None and group >= PAIRS:
                 own += uses[self._keys[group]]
             elif uses is not None:

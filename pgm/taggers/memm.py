@@ -32,10 +32,8 @@ class MEMM(LogLinear):
         ]
         parts, flat_keys, first = [], [], 0
         for group in (STATES, EDGES, PAIRS, TRIPLES):
-            (owners, attributes, values), (used, numbers) = (
-                histories[group],
-                np.unique(keys[group] // k, return_inverse=True),
-            )
+            owners, attributes, values = histories[group]
+            used, numbers = np.unique(keys[group] // k, return_inverse=True)
             is_used = np.isin(attributes, used)
             own = used.searchsorted(attributes[is_used]) + first
             parts.append((owners[is_used], own, values[is_used] if len(values) else values))

@@ -12,6 +12,7 @@ import time
 import warnings
 from contextlib import chdir
 
+from pgm.engine import jit
 from tests.benchmarks.features import FEATURES, SIZES, Command
 from tests.benchmarks.timing import duration, peak_growth, seconds
 
@@ -49,6 +50,7 @@ def row(name, feature):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.disable()
+    jit._interpreter_seconds_left = 0.0  # the commands' rows show what starting costs
     print("| feature | small | usual | ten times that | growth | its memory |\n" + "|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for name, feature in FEATURES.items():

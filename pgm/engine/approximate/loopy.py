@@ -63,18 +63,16 @@ class Propagation:
     def __init__(self, loopy: Loopy, priors: Floats, maximise: bool) -> None:
         graph, is_zero = loopy.graph, priors == -np.inf
         totals = np.where(is_zero, 0.0, priors)
-        self._loopy, self._state = (
-            loopy,
-            State(
-                np.zeros(graph.edge_starts[-1]),
-                totals,
-                is_zero.astype(np.int64),
-                np.zeros(len(graph.sizes)),
-                np.full(len(graph.scopes.items), -np.inf),
-                np.empty(loopy.room),
-                maximise,
-                -(loopy.span + 2 * float(abs(totals).sum()) + 50.0),
-            ),
+        self._loopy = loopy
+        self._state = State(
+            messages=np.zeros(graph.edge_starts[-1]),
+            totals=totals,
+            n_zeros=is_zero.astype(np.int64),
+            drift=np.zeros(len(graph.sizes)),
+            seen=np.full(len(graph.scopes.items), -np.inf),
+            scratch=np.empty(loopy.room),
+            maximise=maximise,
+            lowest=-(loopy.span + 2 * float(abs(totals).sum()) + 50.0),
         )
         self.beliefs = np.zeros(len(priors))
         self.iterations, self.residual, self.converged = 0, math.inf, False
@@ -86,10 +84,10 @@ class Propagation:
         with Progress(cycles * max_iterations) as progress:
             while self.iterations < max_iterations and not self.converged:
                 now = 0.0 if not self.iterations else _DAMPINGS[level] if damping is None else damping
-                self.residual = _iterate.costing(2 * loopy.seconds)(
-                    loopy.graph, self._state, loopy.schedule.tables, now, _LEAST_DRIFT * tolerance, self.beliefs
-                ) / (1.0 - now)
-                self.iterations, self.residual = self.iterations + 1, 0.0 if loopy.is_forest else self.residual
+                run, order = _iterate.costing(2 * loopy.seconds), loopy.schedule.tables
+                moved = run(loopy.graph, self._state, order, now, _LEAST_DRIFT * tolerance, self.beliefs)
+                self.iterations += 1
+                self.residual = 0.0 if loopy.is_forest else moved / (1.0 - now)
                 self.converged, best = self.residual <= tolerance, min(best, self.residual)
                 if self.iterations % _PATIENCE == 0:
                     level += best > earlier_best / 2 and level + 1 < len(_DAMPINGS)
@@ -99,9 +97,8 @@ class Propagation:
 
     def probabilities(self) -> Floats:
         graph = self._loopy.graph
-        return self.beliefs / np.maximum(np.add.reduceat(self.beliefs, graph.state_starts[:-1]), 1.0).repeat(
-            graph.sizes
-        )
+        totals = np.maximum(np.add.reduceat(self.beliefs, graph.state_starts[:-1]), 1.0)
+        return self.beliefs / totals.repeat(graph.sizes)
 
     def log_partition(self) -> float:
         """Bethe's estimate: the tables' log totals, less each variable's once for every table but one."""

@@ -21,6 +21,7 @@ _NO_FLOATS, _NO_INTS = np.empty(0), np.empty(0, np.int64)
 _WORK_PER_PIECE = 2_000_000  # about a third of a millisecond
 _MOST_PIECES = 32
 _ENTRIES_PER_BLOCK = 2**19  # of scores or windows held at once, where a question need not hold them all
+_MOST_WINDOW_TOTALS = 2**23
 _USES_BEFORE_COMPILING = 20
 _MOST_UNROLLED, _WORTH_UNROLLING = 8, 20_000  # labels, and positions: each number of labels compiles anew
 
@@ -172,8 +173,12 @@ class ChainRun:
                 for first, last in self._groups
             ]
         else:
-            windows = np.zeros((len(self._cuts) - 1 if mode == SHARED_TABLES else 1, size))
-            pieces = [(*cut, windows[number % len(windows)]) for number, cut in enumerate(pairwise(self._cuts))]
+            cuts = self._cuts
+            if mode == SHARED_TABLES:  # each piece has totals of its own, so large tables get few pieces
+                n_pieces = max(1, min(len(cuts) - 1, self.n_positions // 64, max(2, _MOST_WINDOW_TOTALS // size)))
+                cuts = [self.n_positions * piece // n_pieces for piece in range(n_pieces + 1)]
+            windows = np.zeros((len(cuts) - 1 if mode == SHARED_TABLES else 1, size))
+            pieces = [(*cut, windows[number % len(windows)]) for number, cut in enumerate(pairwise(cuts))]
 
         def one(piece: tuple[int, int, Floats]) -> None:
             first, last, own = piece
