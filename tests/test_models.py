@@ -139,6 +139,7 @@ def test_factors_added_in_bulk_are_those_added_one_by_one():
     for scope in ([known, pgm.Variable(5, 2)], [pgm.Variable((0, 1), 2), known]):
         single.add(pgm.Factor.from_log(scope, shared))
     own[:] = 0.0
+    assert not any(each.values.flags.writeable for each in pickle.loads(pickle.dumps(bulk)).factors)
     assert (repr(bulk), list(bulk.variables), bulk.factors) == (repr(single), list(single.variables), single.factors)
     assert pgm.VariableElimination(bulk.to_factor_graph()).marginals([1]) == pgm.VariableElimination(single).marginals(
         [1]

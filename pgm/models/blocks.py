@@ -17,7 +17,7 @@ from pgm.factors.variable import Name, Variable, like
 class Block(NamedTuple):
     variables: list[Variable]
     scopes: Ints  # a row a factor, of positions in `variables`
-    tables: Floats  # one a factor, read-only
+    tables: Floats  # one a factor
     in_logs: bool
 
     @classmethod
@@ -27,7 +27,7 @@ class Block(NamedTuple):
 
     def factors(self) -> Iterator[Factor]:
         scopes = map(tuple, np.fromiter(self.variables, object)[self.scopes].tolist())
-        return map(wrap, scopes, self.tables, repeat(self.in_logs))
+        return map(wrap, scopes, np.broadcast_to(self.tables, self.tables.shape), repeat(self.in_logs))  # read-only
 
 
 def read_block(scopes: Any, tables: ArrayLike, in_logs: bool, known: Mapping[Name, Variable]) -> Block:
