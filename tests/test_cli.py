@@ -163,3 +163,7 @@ def test_approximate_methods_say_how_they_did(run, method):
     assert "for one case" in run(f"query m.uai --top 2 --method {method}", status=2)
     assert "--device does not go with" in run(f"query m.uai --device cpu --method {method}", status=2)
     assert method in run("query m.uai --max-work 1", status=2)
+
+
+def test_single_dashes_in_a_structure_get_a_hint(run):
+    assert "an edge is ->, <- or --" in run("check A-B-C A_|_C", status=2)

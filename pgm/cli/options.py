@@ -1,6 +1,7 @@
 """Options that several commands share, and how typed text becomes a model's names and states."""
 
 import os
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -102,6 +103,8 @@ class Typed:
     def __init__(self, arguments: Namespace) -> None:
         self._arguments = arguments
         is_typed = is_structure(arguments.model) and not os.path.exists(arguments.model)
+        if not is_typed and re.fullmatch(r"\w+( ?- ?\w+)+", arguments.model) and not os.path.exists(arguments.model):
+            raise InvalidQuestion(f"there is no file {arguments.model}; in a typed structure, an edge is ->, <- or --")
         model = read_structure(arguments.model) if is_typed else load(arguments.model, encoding=arguments.encoding)
         if not isinstance(model, Model):
             raise InvalidQuestion(f"{arguments.model} holds a {type(model).__name__}, but this command takes a graph")
