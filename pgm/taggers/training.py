@@ -71,7 +71,7 @@ def step_scales(counts: Floats, squares: Floats) -> Floats:
     """From how often each weight was seen, and the mean square of its attribute's values.
 
     Dividing by the whole curvature would be worse than not at all: frequent attributes are sums of rarer ones,
-    and the search would stray in the directions where only the penalty has any. This power saves a quarter.
+    and the search would stray in the directions where only the penalty has any. This power saves a fifth.
     """
     scales: Floats = ((counts * np.minimum(squares, 1.0) + 10.0) ** 0.35 * np.maximum(squares, 1.0)) ** -0.5
     return scales
