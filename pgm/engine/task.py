@@ -55,6 +55,11 @@ class Inputs(NamedTuple):
     clamps: Ints  # rows of an input, a position among the observed variables, and its stride
     n_active: int  # the rest are followers
 
+    def shifts(self, states: Ints) -> Ints:
+        """How far into its stored table each input starts, given the observed states."""
+        inputs, observed, strides = self.clamps.T
+        return np.bincount(inputs, states[observed] * strides, len(self.sources)).astype(np.int64)
+
 
 def inputs_of(task: Task) -> Inputs:
     """The unit, the soft evidence, ones for each variable in no table, the tables, the followers."""

@@ -32,9 +32,7 @@ def family_counts(run: Outcome, stored: Tables, states: Ints, weights: Floats) -
         _PLACES[plan] = _places(plan, stored)
     entries, inputs, lengths = _PLACES[plan]
     posteriors = each_normalised(run.results.reshape(len(entries), -1)[:, : len(weights)], lengths, run.in_logs)
-    clamps = plan.inputs.clamps
-    shifts = np.bincount(clamps[:, 0], states[clamps[:, 1]] * clamps[:, 2], plan.n_inputs).astype(np.int64)
-    return entries + shifts[inputs], posteriors @ weights
+    return entries + plan.inputs.shifts(states)[inputs], posteriors @ weights
 
 
 def _places(plan: Plan, stored: Tables) -> tuple[Ints, Ints, Ints]:

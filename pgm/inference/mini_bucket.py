@@ -112,7 +112,7 @@ class MiniBucket(Approximation):
         self._limits.check_bytes(_BYTES_PER_ENTRY * plan.entries.sum(), "this bound", "or lower max_entries")
         offsets, is_weights = stored.starts[:-1].take(inputs.sources, mode="wrap"), inputs.sources == PER_RUN
         offsets[is_weights] = stored.starts[-1] + starts_of(task.structure.sizes[task.weighted])[:-1]
-        np.add.at(offsets, inputs.clamps[:, 0], evidence.states[inputs.clamps[:, 1]] * inputs.clamps[:, 2])
+        offsets += inputs.shifts(evidence.states)
         run = Bounding(plan, np.concatenate([logs_of(stored), evidence.log_weights]), offsets, task.roles != MAXIMISED)
         bounds: list[float] = []
         for bound in run.bounds(self._max_iterations if plan.n_splits else 1):

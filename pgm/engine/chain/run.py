@@ -88,7 +88,9 @@ class ChainRun:
     @cached_property
     def _cuts(self) -> list[int]:
         """Positions that cut the work into even pieces."""
-        n_pieces = min(self._work // _WORK_PER_PIECE + 1, _MOST_PIECES)
+        return self._cut_into(min(self._work // _WORK_PER_PIECE + 1, _MOST_PIECES))
+
+    def _cut_into(self, n_pieces: int) -> list[int]:
         return [self.n_positions * piece // n_pieces for piece in range(n_pieces + 1)]
 
     @cached_property
@@ -176,7 +178,7 @@ class ChainRun:
             cuts = self._cuts
             if mode == SHARED_TABLES:  # each piece has totals of its own, so large tables get few pieces
                 n_pieces = max(1, min(len(cuts) - 1, self.n_positions // 64, max(2, _MOST_WINDOW_TOTALS // size)))
-                cuts = [self.n_positions * piece // n_pieces for piece in range(n_pieces + 1)]
+                cuts = self._cut_into(n_pieces)
             windows = np.zeros((len(cuts) - 1 if mode == SHARED_TABLES else 1, size))
             pieces = [(*cut, windows[number % len(windows)]) for number, cut in enumerate(pairwise(cuts))]
 
