@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 __all__ = [
     "CRF",
@@ -26,6 +26,7 @@ __all__ = [
     "InvalidQuestion",
     "LoopyBP",
     "MiniBucket",
+    "MissingExtra",
     "NoisyMax",
     "NoisyOr",
     "Or",
@@ -59,6 +60,7 @@ _HOMES = {
         "ImpossibleEvidence",
         "InvalidModel",
         "InvalidQuestion",
+        "MissingExtra",
         "PGMError",
         "TooLarge",
         "UnknownName",
@@ -72,7 +74,8 @@ _HOMES = {
     "io.corpora": ["load_corpus"],
     "io.formats": ["load", "save"],
     "io.uai": ["load_evidence"],
-    "learn": ["fit", "g_test", "g_tests"],
+    "learn.fitting": ["fit"],
+    "learn.significance": ["g_test", "g_tests"],
     "models.dgm": ["DGM"],
     "models.gates": ["And", "Deterministic", "NoisyMax", "NoisyOr", "Or"],
     "models.undirected": ["MRF", "FactorGraph"],
@@ -93,6 +96,7 @@ if TYPE_CHECKING:
         ImpossibleEvidence,
         InvalidModel,
         InvalidQuestion,
+        MissingExtra,
         PGMError,
         TooLarge,
         UnknownName,
@@ -106,7 +110,8 @@ if TYPE_CHECKING:
     from pgm.io.corpora import load_corpus
     from pgm.io.formats import load, save
     from pgm.io.uai import load_evidence
-    from pgm.learn import fit, g_test, g_tests
+    from pgm.learn.fitting import fit
+    from pgm.learn.significance import g_test, g_tests
     from pgm.models.dgm import DGM
     from pgm.models.gates import And, Deterministic, NoisyMax, NoisyOr, Or
     from pgm.models.undirected import MRF, FactorGraph

@@ -4,6 +4,7 @@ Any other `flat_NAME` is scikit-learn's metric `NAME` over all the tokens, as in
 """
 
 from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 from pgm.errors import extra
@@ -20,7 +21,9 @@ def __getattr__(name: str) -> Callable[..., Any]:
     def flat(y_true: Labels, y_pred: Labels, *args: Any, **kwargs: Any) -> Any:
         if args:  # scikit-learn takes these by name alone
             (kwargs["beta" if name == "flat_fbeta_score" else "labels"],) = args
-        return metric(*(each.items for each in aligned(y_true, y_pred)), **kwargs)
+        gold, predicted = aligned(y_true, y_pred)
+        is_known = [label is not None for label in gold.items]
+        return metric(list(compress(gold.items, is_known)), list(compress(predicted.items, is_known)), **kwargs)
 
     flat.__name__ = flat.__qualname__ = name
     return globals().setdefault(name, flat)  # type: ignore[no-any-return]  # kept, so that pickle finds the same one

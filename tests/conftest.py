@@ -26,6 +26,11 @@ def each_path(request, monkeypatch):
     PATHS[request.param](monkeypatch)
 
 
+@pytest.fixture(params=["as_is", "uncompiled"])
+def each_speed(request, monkeypatch):
+    PATHS[request.param](monkeypatch)
+
+
 @pytest.fixture
 def ab():
     net = pgm.DGM()

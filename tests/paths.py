@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pgm.engine import plan, planner, search
+from pgm.engine import jit, plan, planner, search
 from pgm.engine.annealing import Schedule, anneal
 from pgm.engine.contraction import DIRECT, GATHERED, TILED
 from pgm.engine.contraction.direct import direct_cycles
@@ -84,12 +84,17 @@ def on_tensors(share):
     return force
 
 
+def uncompiled(patch):
+    patch.setattr(jit, "_interpreter_seconds_left", 1e9)
+
+
 def together(*ways):
     return lambda patch: [way(patch) for way in ways]
 
 
 PATHS = {
     "as_is": together(),
+    "uncompiled": uncompiled,
     "direct, threaded": together(with_method(DIRECT), threaded),
     "tiled, annealed": together(with_method(TILED), annealed),
     "sliced, recomputed": sliced_and_recomputed,

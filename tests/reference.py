@@ -4,6 +4,8 @@ import inspect
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 import pgm
 import pgm.nn
 from pgm.chains.tracker import Tracker
@@ -20,13 +22,15 @@ RESULTS = [Explanation, PlanReport, Separation, Independence, Tracker, Picture, 
 INNER = {
     *("add_edge", "add_node", "answers", "chain_with", "check_complete", "check_known", "claim", "counts_from_zero"),
     *("defaults", "derived", "extra_repr", "learnt", "log_densities", "log_likelihoods", "log_prior"),
-    *("n_entries", "positions_in", "read", "refit", "scores", "structure", "table_for", "tables"),
+    *("positions_in", "read", "refitter", "scores", "structure", "rule_for", "tables"),
+    *("declared", "in_order_of", "moves", "observed", "options", "rules", "with_options"),
 }
 
 
 def signature(name, function):
     parameters = [each.replace(annotation=each.empty) for each in inspect.signature(function).parameters.values()]
-    return name + str(inspect.Signature([each for each in parameters if each.name not in ("self", "cls")]))
+    text = str(inspect.Signature([each for each in parameters if each.name not in ("self", "cls")]))
+    return name + text.replace(repr(pgm.SUM_PRODUCT), "SUM_PRODUCT").replace(repr(np.asarray), "np.asarray")
 
 
 def members(kind):
@@ -34,7 +38,9 @@ def members(kind):
     found = {}
     for owner in (each for each in kind.__mro__ if each.__module__.startswith("pgm.")):
         for name, member in vars(owner).items():
-            is_code = callable(member) or isinstance(member, property | cached_property | classmethod)
+            is_code = inspect.isfunction(member) or isinstance(
+                member, property | cached_property | classmethod | staticmethod
+            )
             if is_code and not name.startswith("_") and name not in INNER:
                 found.setdefault(name, owner)
     return found

@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 from itertools import product
 
 import numpy as np
+import pandas as pd
 from hypothesis import strategies as st
 
 import pgm
@@ -42,13 +44,34 @@ def subsets(names, most=None):
 
 
 @st.composite
+def written(draw, names, axes, values):
+    """A table as a user might give it: in order, or with labels and shuffled."""
+    form = draw(st.sampled_from(["array", "lists", "dict", "dicts", "series", "frame"] if names else ["array"]))
+    if form in ("array", "lists"):
+        return values if form == "array" else values.tolist()
+    entries = list(zip(product(*axes), values.ravel().tolist(), strict=True))
+    np.random.default_rng(draw(st.integers(0, 99))).shuffle(order := np.arange(len(entries)))
+    entries = [entries[place] for place in order]
+    if form == "dicts":
+        table = {}
+        for (*path, last), value in entries:
+            reduce(lambda level, state: level.setdefault(state, {}), path, table)[last] = value
+        return table
+    if form == "dict" or any(None in axis or (0, 1) in axis for axis in axes):  # pandas changes those labels
+        return {key if len(key) > 1 else key[0]: value for key, value in entries}
+    index = pd.MultiIndex.from_tuples([key for key, _ in entries], names=list(map(str, names)))
+    series = pd.Series([value for _, value in entries], index).reorder_levels(draw(st.permutations(index.names)))
+    return series.unstack().iloc[::-1, ::-1] if form == "frame" and len(names) > 1 else series
+
+
+@st.composite
 def factors(draw, states, scope, pool):
     """A factor whose variables list their states in any order, and its plain twin."""
     axes = [draw(st.permutations(states[name])) for name in scope]
     random = np.random.default_rng(draw(st.integers(0, 2**16)))
     values = random.choice(pool, [len(axis) for axis in axes])
     variables = [pgm.Variable(name, axis) for name, axis in zip(scope, axes, strict=True)]
-    factor = pgm.Factor(variables, values)
+    factor = pgm.Factor(variables, draw(written(scope, axes, values)))
     if draw(st.booleans()):
         factor = pgm.Factor.from_log(variables, factor.log_values)
     return factor, (scope, dict(zip(product(*axes), np.ravel(values).tolist(), strict=True)))
@@ -83,7 +106,8 @@ def directed(draw, states, pool):
         rows = random.choice([each for each in pool if each < 10], (math.prod(shape[:-1]), shape[-1]))
         rows[rows.sum(axis=1) == 0, random.integers(shape[-1])] = 1.0
         rows /= rows.sum(axis=1, keepdims=True)
-        net.add(name, states[name], rows.reshape(shape), parents=scope[:-1])
+        table = draw(written(scope, [states[each] for each in scope], rows.reshape(shape)))
+        net.add(name, states[name], table, parents=scope[:-1])
         keys = product(*(states[each] for each in scope))
         tables.append((scope, dict(zip(keys, rows.ravel().tolist(), strict=True))))
     return net, tables

@@ -1,8 +1,6 @@
 """Reading tables of cases, fitting to them, and testing claims on them."""
 
-import csv
 import gzip
-import io
 import math
 from itertools import combinations
 
@@ -18,10 +16,10 @@ from scipy import stats
 import pgm
 from pgm import VariableElimination as VE
 from pgm.cases import sheets
-from pgm.cases.rows import Cases, read_cases
-from pgm.cases.scanning import scan
+from pgm.cases.rows import Reading, read_cases
 from pgm.inference import batches
-from pgm.learn.counting import Expectations
+from pgm.inference.limits import read_limits
+from pgm.learn.expectations import Expectations
 from tests import naive
 from tests.data import DATA, needs_data
 from tests.strategies import cases, grid
@@ -37,7 +35,7 @@ CODES = {"Pain": [0, 1, 2], "Flag": [0, 2, 1], 3: [1, 0, 2]}
 
 
 def codes(rows):
-    return {name: column.tolist() for name, column in read_cases(rows, DECLARED).columns.items()}
+    return {name: column.tolist() for name, column in read_cases(rows, DECLARED, Reading()).columns.items()}
 
 
 @pytest.mark.parametrize(
@@ -55,23 +53,9 @@ def codes(rows):
     ],
 )
 def test_every_way_of_saving_a_sheet(tmp_path, content, monkeypatch):
-    monkeypatch.setattr(sheets, "_BYTES_PER_BLOCK", 41)
+    monkeypatch.setattr(sheets, "_BYTES_PER_READ", 41)
     (tmp_path / "a.csv").write_bytes(content.encode() if isinstance(content, str) else content)
     assert codes(tmp_path / "a.csv") == CODES
-
-
-@given(
-    st.lists(st.lists(st.text('ab,"\r\n é;', max_size=4).map(str.lstrip), min_size=1, max_size=4), max_size=6),
-    st.data(),
-)
-def test_the_scanner_agrees_with_the_csv_module(rows, data):
-    text = io.StringIO()
-    csv.writer(text, quoting=data.draw(st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]))).writerows(rows)
-    encoded = text.getvalue().encode()
-    cut = len(text.getvalue()[: data.draw(st.integers(0, 40))].encode())
-    first = scan(encoded[:cut], ",")
-    parts = [first, scan(encoded[first.n_bytes :], ",")]
-    assert [[part.spellings[cell] for cell in row] for part in parts for row in part.rows.tolist()] == rows
 
 
 def test_frames_columns_and_dicts_take_the_same_path():
@@ -84,7 +68,7 @@ def test_frames_columns_and_dicts_take_the_same_path():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CSV.replace("FALSE", "NA"), "line 4, column 'Flag': there is no state 'NA'; the states are 'TRUE', 'FALSE'"),
+        (CSV.replace("FALSE", "-"), "line 4, column 'Flag': there is no state '-'; the states are 'TRUE', 'FALSE'"),
         (CSV.replace("NA,,0", "NA"), "line 3: the row has 2 cells"),
         (CSV.replace("Flag", "Falg"), "did you mean 'Flag'"),
         (CSV.replace("id", "pain"), "more than one column"),
@@ -98,13 +82,6 @@ def test_a_bad_sheet_gets_its_place_and_cause(tmp_path, content, message):
     (tmp_path / "a.csv").write_bytes(content.encode() if isinstance(content, str) else content)
     with pytest.raises(pgm.FormatError, match=message):
         codes(tmp_path / "a.csv")
-
-
-def test_a_last_row_without_a_line_end_stays_in_its_block(tmp_path):
-    (tmp_path / "a.csv").write_text(CSV.rstrip(), encoding="utf-8")
-    assert [block.lines.tolist() for block in sheets.Sheet(tmp_path / "a.csv", DECLARED, "utf-8").blocks()] == [
-        [2, 3, 4]
-    ]
 
 
 def test_case_matters_where_states_differ_by_it():
@@ -154,7 +131,9 @@ def test_expected_counts_against_enumeration(row_by_row, case, random):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(batches, "_MOST_ROW_WORK", 0 if row_by_row else 1e9)
         patch.setattr(batches, "_MOST_ROWS", 8)
-        counts, total = Expectations(read_cases([row for row, _ in joints], case.model.variables))(case.model)
+        counts, total = Expectations(
+            read_cases([row for row, _ in joints], case.model.variables, Reading()), read_limits()
+        )(case.model)
     assert total == approx(sum(naive.log(joint.total) for _, joint in joints), abs=1e-9)
     for table, factor in zip(counts, case.model.factors, strict=True):
         assert table.ravel() == approx(sum(np.exp(joint.log_posterior(factor.names)) for _, joint in joints), abs=1e-9)
@@ -259,7 +238,7 @@ def test_all_that_a_graph_implies():
         (lambda: pgm.fit(pgm.DGM.from_graph([("A", "H")]), {"A": [0, 1]}), "declare the states"),
         (lambda: pgm.fit(GARDEN, {"Rain": ["no"]}, [1]), "for fitting an HMM"),
         (lambda: pgm.g_test({"x": [0]}, "x", "y"), "no column for 'y'"),
-        (lambda: pgm.g_tests(GARDEN, Cases(0, {}, {}), alpha=2), "between 0 and 1"),
+        (lambda: pgm.g_tests(GARDEN, VE(GARDEN).sample(9), alpha=2), "between 0 and 1"),
     ],
 )
 def test_mistakes_are_explained(mistake, message):

@@ -101,7 +101,7 @@ def test_rows_keep_their_other_columns_and_stay_text(run, tmp_path):
     run("query example:garden --argmax --rows in.csv --missing ? -o out.csv")
     first = next(csv.DictReader((whole := (tmp_path / "out.csv").read_text()).splitlines()))
     assert (first["lawn"], first["Rain"], first["Sprinkler"]) == ("wet", "no", "on")
-    assert "line 6, column 'Lawn'" in run("query example:garden --rows in.csv -o out.csv", 2)
+    assert "line 6, column 'Lawn'" in run("query example:garden --rows in.csv --missing NA -o out.csv", 2)
     assert (tmp_path / "out.csv").read_text() == whole
     assert not list(tmp_path.glob(".*part"))
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from pytest import approx
 
 import pgm
@@ -58,6 +58,7 @@ def test_json_is_lossless(folder, case):
 @given(cases([directed]))
 def test_each_writer_keeps_every_digit(folder, suffix, case):
     net = with_plain_labels(case.model)
+    assume(suffix != "xdsl" or min(each.size for each in net.variables.values()) > 1)
     assert set(round_trip(net, folder / f"m.{suffix}").factors) == set(net.factors)
 
 
@@ -149,7 +150,7 @@ XDSL = """<?xml version="1.0" encoding="ISO-8859-1"?>
 <cpt id="A"><state id="no"/><state id="mild"/><state id="übel"/><probabilities>.5 .3 .2</probabilities></cpt>
 <cpt id="B"><state id="yes"/><state id="no"/><probabilities>.5 .5</probabilities></cpt>
 <noisymax id="C"><state id="high"/><state id="low"/><state id="none"/><parents>A B</parents>
-<strengths>1 2 0 0 1</strengths>
+<strengths>2 0 1 0 1</strengths>
 <parameters>.1 .2 .7  .6 .3 .1  0 0 1   .2 .3 .5  0 0 1   0 .1 .9</parameters></noisymax>
 </nodes></smile>"""
 
@@ -175,7 +176,8 @@ def test_net_rows_are_weights(folder):
         ("net", NET + "decision D { }", "line 4: 'D' is a decision node"),
         ("net", NET.replace("data = (10 90)", "model_data = (1)"), "line 3: .*no data"),
         ("net", NET.replace("10 90", "0 0"), "line 3: .*sums to 0"),
-        ("net", "class C { node A { } }", "object-oriented"),
+        ("net", "class C { } class D { }", "object-oriented"),
+        ("net", "class C { instance i : D (a = b) { } }", "an instance of another"),
         (
             "xml",
             '<BIF><NETWORK>\n<VARIABLE TYPE="utility"><NAME>U</NAME></VARIABLE></NETWORK></BIF>',
@@ -184,10 +186,10 @@ def test_net_rows_are_weights(folder):
         ("xml", '<!DOCTYPE BIF [<!ENTITY x SYSTEM "other.txt">]><BIF>&x;</BIF>', "entity 'x' is never expanded"),
         ("xml", '<!DOCTYPE BIF SYSTEM "other.dtd"><BIF>&x;</BIF>', "entity 'x' is never expanded"),
         ("xml", "<BIF>" * 500, "nested deeper"),
-        ("xdsl", XDSL.replace("1 2 0", "1 1 0"), "line 5: .*each state of 'A' once"),
+        ("xdsl", XDSL.replace("<strengths>2 0 1", "<strengths>1 1 0"), "line 5: .*each state of 'A' once"),
         ("xdsl", XDSL.replace("noisymax", "equation"), "line 5: 'C' is a equation node"),
         ("json", "[" * 100_000, "nested too deeply"),
-        ("json", TOP.replace('"version": 1', '"version": 2') % "", "version 1, not 2"),
+        ("json", TOP.replace('"version": 1', '"version": 3') % "", "version 2, not 3"),
         ("json", TOP % '{"name": "A", "sates": 2}', r"variables\[0\]: 'sates' is not"),
         ("json", TOP % '{"name": "A", "name": "B"}', "'name' stands twice"),
         ("json", TOP % '{"name": "A", "states": 99999999999}', "limit"),

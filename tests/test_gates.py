@@ -34,12 +34,12 @@ def gate_and_rule(kind, random):
 
     return {
         "noisy-or": (
-            pgm.NoisyOr(strengths, 0.1),
+            pgm.NoisyOr(strengths, 0.1, off={"e": "x"}),
             ["on", "off"],
             switch(lambda on: 1 - 0.9 * math.prod(1 - strengths[name] for name in on)),
         ),
-        "or": (pgm.Or(), [1, 0], switch(bool)),
-        "and": (pgm.And(), ["yes", "no"], switch(lambda on: len(on) == 6)),
+        "or": (pgm.Or(off="x"), [1, 0], switch(bool)),
+        "and": (pgm.And(off="x"), ["yes", "no"], switch(lambda on: len(on) == 6)),
         "noisy-max": (pgm.NoisyMax(effects, leak), ["low", "mid", "high"], noisy_max),
         "function": (
             pgm.Deterministic(lambda *row: row[2] == row[5]),

@@ -325,3 +325,41 @@ MISTAKES = {
 def test_a_mistake_is_named(message):
     with pytest.raises(pgm.PGMError, match=message):
         MISTAKES[message]()
+
+
+@pytest.mark.parametrize("encoder", [torch.positive, torch.tanh])
+def test_second_derivatives_are_never_wrong(encoder):
+    crf, point = CRF(3), torch.randn(2, 1, 3)
+    tags, scope = torch.zeros(2, 1, dtype=torch.long), ["a", "b", "c"]
+    for derivative, function in [
+        (torch.autograd.functional.hvp, lambda x: crf(encoder(x), tags)),
+        (torch.autograd.functional.vhp, lambda x: crf(encoder(x), tags)),
+        (torch.autograd.functional.jvp, lambda x: crf.marginals(encoder(x))),
+        (torch.autograd.functional.hvp, lambda x: pgm.nn.log_partition([(scope, encoder(x))])),
+    ]:
+        with pytest.raises(NotImplementedError, match="second derivatives"):
+            derivative(function, point, torch.randn(2, 1, 3))
+
+
+def test_a_moved_layer_trains_after_an_evaluation():
+    with torch.device("meta"):
+        crf = CRF(3, labels=["O", "B-X", "I-X"], constraints="IOB2")
+    crf.to_empty(device="cpu").reset_parameters()
+    with torch.inference_mode():
+        crf.decode(torch.zeros(2, 1, 3))
+    crf(torch.zeros(2, 1, 3), torch.tensor([[1], [2]])).backward()
+    assert crf.transitions.grad[1, 2] > 0
+
+
+def test_a_gpu_on_which_triton_cannot_launch_gets_the_other_path():
+    """Without a GPU the launch really fails, as it does without a C compiler."""
+    program = """
+import types, torch
+from pgm.nn import functional, on_cpu
+emissions = types.SimpleNamespace(is_cuda=True, shape=(1, 1, 3), device=torch.device("cpu"))
+print(functional._back_end(emissions) is on_cpu)
+"""
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    process = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert process.stdout == "True\n"
+    assert find_spec("triton") is None or "Triton cannot launch" in process.stderr

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import pgm
+from pgm.engine import machine
 
 # One small kernel, compiled for as many types as the program's arguments name.
 COMPILING = """
@@ -31,6 +32,10 @@ def start(program, *arguments, **environment):
     return subprocess.Popen(command, env=inherited | environment, cwd=environment.get("PYTHONPATH"), text=True, **pipes)
 
 
+def copy_of_package(folder):
+    return shutil.copytree(Path(pgm.__file__).parent, folder / "pgm", ignore=shutil.ignore_patterns("__pycache__"))
+
+
 def printed(process):
     out, errors = process.communicate()
     assert (process.returncode, errors) == (0, "")
@@ -48,6 +53,86 @@ print(*{"numba", "networkx", "scipy", "torch", "sklearn", "distributed"} & set(s
     assert printed(start(program)) == ""
 
 
+def test_interrupts_at_random_moments():
+    process = start("from tests.interrupting import main; main(39)", PYTHONPATH=str(Path(__file__).parents[1]))
+    assert int(printed(process).split()[0]) > 10
+
+
+def test_a_thread_that_outlives_the_main_one():
+    program = """
+import threading, numpy as np, pgm
+def ask():
+    threading.main_thread().join()
+    print(pgm.Chain(np.zeros((200_000, 16)), None, lengths=[1000] * 200, n_jobs=2).marginals()[0, 0])
+threading.Thread(target=ask).start()
+"""
+    assert printed(start(program)) == "0.0625"
+
+
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:999], lambda data: data[:-9] + b"x" * 9])
+def test_a_damaged_cache_is_made_anew(damage, tmp_path):
+    printed(start(COMPILING, "float64", NUMBA_CACHE_DIR=str(tmp_path)))
+    (file,) = tmp_path.glob("*/*")
+    file.write_bytes(damage(file.read_bytes()))
+    assert [printed(start(COMPILING, "float64", NUMBA_CACHE_DIR=str(tmp_path))) for _ in range(2)] == ["True", "False"]
+
+
+def test_a_cache_that_cannot_be_written_to(tmp_path):
+    (tmp_path / "file").touch()
+    assert printed(start(COMPILING, "float64", NUMBA_CACHE_DIR=str(tmp_path / "file"))) == "True"
+
+
+def test_a_package_in_a_zip_file(tmp_path):
+    archive = shutil.make_archive(tmp_path / "packed", "zip", copy_of_package(tmp_path / "copy").parent)
+    program = f"import sys; sys.path.insert(0, {archive!r}){COMPILING}"
+    program += "import pgm; print(pgm.__file__, pgm.load('example:garden'))"
+    assert "packed.zip" in printed(start(program, "float64", XDG_CACHE_HOME=str(tmp_path)))
+
+
+def test_numba_turned_off():
+    program = "import numpy as np, pgm; print(pgm.Chain(np.zeros((3000, 8)), None).marginals()[0, 0])"
+    assert printed(start(program, NUMBA_DISABLE_JIT="1")) == "0.125"
+
+
+def test_an_edit_in_another_file_renews_a_kernel(tmp_path):
+    """`bucket_steps` gives up at a table past a limit that another module holds."""
+    program = """
+import numpy as np
+from pgm.engine.ragged import Ragged, ints
+from pgm.engine.steps import bucket_steps
+print(len(bucket_steps(Ragged.of([[], [0]]), 2, ints([8]), ints([0]), ints([0]), False).left))
+"""
+    file = copy_of_package(tmp_path) / "engine" / "orders.py"
+    assert printed(start(program, PYTHONPATH=str(tmp_path))) == "1"
+    file.write_text(file.read_text().replace("HOPELESS_BITS = 100", "HOPELESS_BITS = 2"))
+    assert printed(start(program, PYTHONPATH=str(tmp_path))) == "0"
+    assert len(list(tmp_path.rglob("*bucket_steps*"))) == 1
+
+
+def test_defaults_heed_a_containers_share(tmp_path, monkeypatch):
+    (tmp_path / "job").mkdir()
+    for name, text in {
+        "own": "0::/job",
+        "job/cpu.max": "50000 100000",
+        "job/memory.max": "max",
+        "memory.max": "1000",
+    }.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(machine, "MEMBERSHIPS", tmp_path / "own")
+    monkeypatch.setattr(machine, "GROUPS", tmp_path)
+    monkeypatch.setattr(machine, "share_of_cores", machine.share_of_cores.__wrapped__)
+    assert (machine.n_cores(), machine.memory_bytes()) == (1, 1000)
+
+
+def test_defaults_heed_omp_num_threads():
+    program = """
+import threading, numpy as np, pgm
+pgm.Chain(np.zeros((200_000, 16)), None, lengths=[1000] * 200).marginals()
+print(threading.active_count())
+"""
+    assert printed(start(program, OMP_NUM_THREADS="1")) == "1"
+
+
 def test_every_public_name_can_be_imported():
     assert printed(start("from pgm import *; import pgm; print(set(pgm.__all__) - set(dir()))")) == "set()"
 
@@ -61,7 +146,7 @@ def test_processes_that_start_at_once_share_one_sound_cache(tmp_path):
 @pytest.mark.parametrize("has_home", [True, False])
 def test_an_install_that_cannot_be_written_to(has_home, tmp_path):
     """A file in a folder's place stops even an administrator."""
-    package = shutil.copytree(Path(pgm.__file__).parent, tmp_path / "pgm", ignore=shutil.ignore_patterns("__pycache__"))
+    package = copy_of_package(tmp_path)
     for folder in {file.parent for file in package.rglob("*.py")}:
         (folder / "__pycache__").touch()
     home = tmp_path / "home"

@@ -1,132 +1,244 @@
 """Cases from a CSV file, a data frame, columns or dicts, as one column of state positions a variable."""
 
 import os
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import chain, count
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from pgm.cases.matching import Coder, match_headings, states_in
-from pgm.cases.sheets import Block, Sheet
+from pgm.cases.formulas import guarded, unguarded
+from pgm.cases.frames import Frame
+from pgm.cases.headings import WEIGHT_HEADINGS, Layout, layout_of
+from pgm.cases.sheets import RowBlock, Sheet
 from pgm.cases.text import FilePath
-from pgm.engine.ragged import Ints, ints
-from pgm.errors import FormatError, InvalidModel, InvalidQuestion, PGMError
-from pgm.factors.coding import GAP, as_column
-from pgm.factors.variable import Name, State, Variable
+from pgm.cases.undeclared import UndeclaredColumn, warn_of_lookalikes
+from pgm.engine.ragged import Floats, Ints, ints
+from pgm.errors import FormatError, InvalidModel, InvalidQuestion, PGMError, UnknownName, listing, warn_caller
+from pgm.factors.coding import Column, Marks, Missing, encode
+from pgm.factors.spelling import folded
+from pgm.factors.variable import Name, Names, State, Variable, as_mapping, as_names, unknown_variable
 
 Rows: TypeAlias = FilePath | Iterable[Mapping[Name, State]] | Mapping[Name, Iterable[State]] | Any
+Weights: TypeAlias = Name | Iterable[float] | None  # a column's heading, or a number for each row
+States: TypeAlias = Mapping[Name, int | Iterable[State]] | None
 
 # Each name's variable, or None for one whose states the data will tell.
 Declared: TypeAlias = Mapping[Name, Variable | None]
 
 
-class Cases(NamedTuple):
+class Reading(NamedTuple):
+    """The options of every function that takes cases. `docs/cases.md` describes them."""
+
+    missing: Missing = None
+    encoding: str | None = None
+    header: int | None = None
+    ignore: Names = None
+    weights: Weights = None
+    states: States = None
+
+    @property
+    def ignored(self) -> list[Any]:
+        is_several = isinstance(self.ignore, tuple) and all(isinstance(each, str) for each in self.ignore)
+        return [] if self.ignore is None else as_names(list(self.ignore) if is_several else self.ignore)
+
+    @property
+    def weights_heading(self) -> Any:
+        return self.weights if isinstance(self.weights, str | Integral) else None
+
+    @property
+    def listed_weights(self) -> Any:
+        return self.weights if self.weights_heading is None else None
+
+
+@dataclass(frozen=True)
+class Cases:
     n_rows: int
     variables: dict[Name, Variable]
-    columns: dict[Name, Ints]  # a gap is the variable's size
+    columns: dict[Name, Ints]  # a missing value is the variable's size
+    weights: Floats | None = None  # a row of weight w counts as w rows
+    other_headings: list[Any] = field(default_factory=list)
+    marks: dict[Name, list[str]] = field(default_factory=dict)  # taken for missing values without being named
+
+    @property
+    def total_weight(self) -> float:
+        return self.n_rows if self.weights is None else float(self.weights.sum())
+
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
+    def shows(self, name: Name) -> np.ndarray:
+        """Whether each row has a state of a variable."""
+        if name not in self.columns:
+            return np.zeros(self.n_rows, np.bool_)
+        return self.columns[name] < self.variables[name].size
+
+    def lacking(self, names: Iterable[Name]) -> str:
+        """For a message about variables that have no column."""
+        others = f" (the columns {listing(self.other_headings)} match no variable)" if self.other_headings else ""
+        return f"the data have no column for {listing(names)}{others}"
 
     def of_rows(self, rows: slice | Ints) -> "Cases":
         n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
-        return Cases(n_rows, self.variables, {name: column[rows] for name, column in self.columns.items()})
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Cases(n_rows, self.variables, columns, None if self.weights is None else self.weights[rows])
 
 
-class Reading(NamedTuple):
-    encoding: str = "utf-8"
-    missing: Collection[str] = ()  # what marks a gap besides an empty cell, where it is no state
-
-
-class CodedSheet:
-    """A CSV file whose columns are matched to variables. Other columns are there to be kept."""
-
-    def __init__(self, path: FilePath, declared: Declared, reading: Reading) -> None:
-        self.sheet = Sheet(path, declared, reading.encoding)
-        try:
-            self.places = match_headings(self.sheet.headings, declared, may_have_others=True)
-        except PGMError as error:
-            raise FormatError(f"{self.sheet.name}: {error}") from None
-        self._coders = {name: Coder(known, reading.missing) for name in self.places if (known := declared[name])}
-
-    def blocks(self) -> Iterator[tuple[Block, Cases]]:
-        variables = {name: coder.variable for name, coder in self._coders.items()}
-        for block in self.sheet.blocks():
-            columns = {name: self._coded(block, self.places[name], coder) for name, coder in self._coders.items()}
-            yield block, Cases(len(block.lines), variables, columns)
-
-    def _coded(self, block: Block, column: int, coder: Coder) -> Ints:
-        numbers, spellings = block.distinct(column)
-
-        def place(spelling: int) -> str:
-            return f"{self.sheet.name}, line {block.lines[block.columns[column] == numbers[spelling]][0]}"
-
-        positions: Ints = np.empty(len(block.spellings), np.int64)
-        positions[numbers] = coder(spellings, place, FormatError)
-        coded: Ints = positions[block.columns[column]]
-        return coded
-
-
-def read_cases(rows: Any, declared: Declared, reading: Reading = Reading()) -> Cases:  # noqa: B008
-    """A file or a frame may have columns that are no variables; dicts may not."""
+def read_cases(rows: Rows, declared: Declared, reading: Reading, may_have_others: bool = False) -> Cases:
+    """A file or a frame may have columns that are no variables. Dicts may not, unless this says so."""
     if isinstance(rows, Cases):
         return rows
-    if isinstance(reading.missing, str):
-        reading = reading._replace(missing=[reading.missing])
+    declared = with_states(declared, reading.states)
     if isinstance(rows, str | os.PathLike):
-        return _from_file(rows, declared, reading)
-    n_rows, is_frame = None, hasattr(rows, "columns")
-    if is_frame:
-        n_rows, headings = len(rows), list(rows.columns)
+        cases = CaseFile(rows, declared, reading).whole()
     else:
-        if not isinstance(rows, Mapping):
-            listed = list(rows) if isinstance(rows, Iterable) else [rows]
-            n_rows, rows = len(listed), _by_column(listed)
-        headings = list(rows)
-    keys = [heading.name if isinstance(heading, Variable) else heading for heading in headings]
-    variables, columns = {}, {}
-    for name, place in match_headings(keys, declared, is_frame).items():
-        if isinstance(cells := rows[headings[place]], str):
-            raise InvalidQuestion(f"the column {name!r} must be a list of states, not {cells!r}; put one row in a list")
-        cells = as_column(cells, f"the column {name!r}")
-        variables[name] = declared[name] or _variable_of(
-            name, dict.fromkeys(cells.tolist() if isinstance(cells, np.ndarray) else cells), reading
+        cases = _from_memory(Frame(rows), declared, reading, may_have_others)
+    if cases.marks:
+        found = "; ".join(f"{listing(marks)} in {name!r}" for name, marks in list(cases.marks.items())[:12])
+        warn_caller(
+            f"these were read as missing values: {found}. To keep them as states, declare the states or give "
+            'missing=[] (--missing ""); to confirm them, name them in missing= (--missing)'
         )
-        columns[name] = Coder(variables[name], reading.missing)(cells, "row {}".format)
-        n_rows = len(cells) if n_rows is None else n_rows
-        if len(cells) != n_rows:
-            raise InvalidQuestion(f"the column {name!r} has {len(cells):,} rows, but the first has {n_rows:,}")
-    return Cases(n_rows or 0, variables, columns)
+    return cases
 
 
-def _from_file(path: FilePath, declared: Declared, reading: Reading) -> Cases:
-    coded = CodedSheet(path, declared, reading)
-    if unknown := {name: place for name, place in coded.places.items() if declared[name] is None}:
-        seen: dict[Name, dict[str, None]] = {name: {} for name in unknown}
-        for block in coded.sheet.blocks():
-            for name, place in unknown.items():
-                seen[name].update(dict.fromkeys(block.distinct(place)[1]))
-        declared = {**declared, **{name: _variable_of(name, each, reading) for name, each in seen.items()}}
-        coded = CodedSheet(path, declared, reading)
-    parts = [cases for _, cases in coded.blocks()]
-    variables = {name: known for name in coded.places if (known := declared[name])}
-    columns = {name: np.concatenate([ints([]), *(part.columns.pop(name) for part in parts)]) for name in variables}
-    return Cases(sum(part.n_rows for part in parts), variables, columns)
+def with_states(declared: Declared, states: States) -> Declared:
+    result = dict(declared)
+    for name, labels in as_mapping(states, "states").items():
+        if name not in result:
+            raise unknown_variable(name, result)
+        variable, known = Variable(name, labels), result[name]
+        if known is not None and known != variable:
+            raise InvalidModel(f"{name!r} has the states {listing(known.states)} already")
+        result[name] = variable
+    return result
 
 
-def _variable_of(name: Name, cells: Iterable[State], reading: Reading) -> Variable:
-    if not (states := states_in(cells, reading.missing)):
-        raise InvalidModel(f"the column {name!r} is empty, so it does not tell that variable's states")
-    return Variable(name, states)
+class _Columns:
+    """Collects the cells of the variables' columns and of the weights, a block at a time."""
+
+    def __init__(self, layout: Layout, declared: Declared, reading: Reading, is_file: bool) -> None:
+        self._layout, self._marks = layout, Marks.in_cases(reading.missing)
+        self._known = {name: variable for name in layout.places if (variable := declared[name])}
+        self._coded = {name: [ints([])] for name in self._known}
+        self._written = {name: _guarded_states(each) for name, each in self._known.items() if is_file}
+        self._weights = [np.empty(0)]
+        self.undeclared = {
+            name: UndeclaredColumn(name, self._marks, unguarded if is_file else str)
+            for name in layout.places
+            if name not in self._known
+        }
+
+    def extend(self, column: Callable[[int], Column], place: Callable[[int], str]) -> None:
+        for name, position in self._layout.places.items():
+            if name in self.undeclared:
+                self.undeclared[name].extend(column(position))
+            else:
+                cells, cell = column(position), partial(_cell, place, name)
+                self._coded[name].append(encode(self._known[name], cells, self._marks, cell, self._written.get(name)))
+        if self._layout.weights is not None:
+            self._weights.append(_checked_weights(column(self._layout.weights), place))
+
+    def finished(self, n_rows: int) -> Cases:
+        variables, columns = {}, {}
+        for name in self._layout.places:
+            if name in self.undeclared:
+                variables[name], columns[name] = self.undeclared[name].finished()
+            else:
+                variables[name], columns[name] = self._known[name], np.concatenate(self._coded.pop(name))
+        weights = None if self._layout.weights is None else np.concatenate(self._weights)
+        marks = {name: found for name, column in self.undeclared.items() if (found := column.usual_marks)}
+        return Cases(n_rows, variables, columns, weights, self._layout.others, marks)
 
 
-def _by_column(rows: list[Any]) -> dict[Name, list[State]]:
-    """Each dict is read once from end to end, which is several times faster than a lookup a cell."""
-    if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
-        raise InvalidQuestion("rows must be a list of dicts, a dict of columns, a data frame or a CSV file")
-    numbers: dict[Name, int] = defaultdict(count().__next__)
-    in_column = np.fromiter(map(numbers.__getitem__, chain.from_iterable(rows)), np.int64)
-    cells = np.empty((len(numbers), len(rows)), object)
-    cells.fill(GAP)
-    values = np.fromiter(chain.from_iterable(row.values() for row in rows), object, len(in_column))
-    cells[in_column, np.arange(len(rows)).repeat(ints(list(map(len, rows))))] = values
-    return dict(zip(numbers, cells.tolist(), strict=True))
+def _guarded_states(variable: Variable) -> dict[str, int]:
+    return {guarded(state): position for state, position in variable.positions.items() if isinstance(state, str)}
+
+
+def _cell(place: Callable[[int], str], name: Name, row: int) -> str:
+    return f"{place(row)}, column {name!r}"
+
+
+class CaseFile:
+    """A CSV file whose columns are matched to variables. It is read once, so it may be a pipe."""
+
+    def __init__(self, path: FilePath, declared: Declared, reading: Reading) -> None:
+        if reading.header is not None and not (isinstance(reading.header, Integral) and reading.header > 0):
+            raise InvalidQuestion(f"header is the number of a line, from 1, not {reading.header!r}")
+        expected = [*WEIGHT_HEADINGS, "IDnum", reading.weights_heading, *reading.ignored]
+        self.sheet = Sheet(path, declared, expected, reading.encoding, reading.header)
+        try:
+            self.layout = layout_of(self.sheet.headings, declared, reading.ignored, reading.weights_heading, True)
+        except PGMError as error:
+            raise FormatError(f"{self.sheet.name}: {error}") from None
+        self._declared, self._reading = declared, reading
+
+    def whole(self) -> Cases:
+        cases = self.cases_in(self.sheet.blocks())
+        undeclared = (each for name, each in cases.variables.items() if self._declared[name] is None)
+        warn_of_lookalikes(self.sheet.name, undeclared)
+        return _with_listed_weights(cases, self._reading, Frame({}))
+
+    def cases_in(self, blocks: Iterable[RowBlock]) -> Cases:
+        columns, n_rows = _Columns(self.layout, self._declared, self._reading, is_file=True), 0
+        for block in blocks:
+            self._extend(columns, block)
+            n_rows += len(block.lines)
+        return columns.finished(n_rows)
+
+    def _extend(self, columns: _Columns, block: RowBlock) -> None:
+        try:
+            columns.extend(block.column, lambda row: f"{self.sheet.name}, line {block.lines[row]}")
+        except (UnknownName, InvalidQuestion) as error:
+            raise FormatError(str(error)) from None
+
+
+def _from_memory(frame: Frame, declared: Declared, reading: Reading, may_have_others: bool) -> Cases:
+    if reading.encoding is not None or reading.header is not None:
+        raise InvalidQuestion("encoding and header are for reading a file, but these cases are in memory")
+    may_have_others = may_have_others or frame.may_have_others
+    layout = layout_of(frame.headings, declared, reading.ignored, reading.weights_heading, may_have_others)
+    columns = _Columns(layout, declared, reading, is_file=False)
+    for name, column in columns.undeclared.items():
+        column.declare_from(frame.dtype(layout.places[name]))
+    columns.extend(frame.column, "row {}".format)
+    cases = columns.finished(frame.n_rows or 0)
+    if frame.is_pandas and reading.missing is None:
+        _warn_of_lost_states(cases)
+    return _with_listed_weights(cases, reading, frame)
+
+
+def _with_listed_weights(cases: Cases, reading: Reading, frame: Frame) -> Cases:
+    if reading.listed_weights is None:
+        return cases
+    if cases.weights is not None:
+        raise InvalidQuestion(
+            f"the rows have weights of their own, in {' or '.join(WEIGHT_HEADINGS)}; leave that out with ignore="
+        )
+    frame.n_rows = cases.n_rows
+    return replace(cases, weights=_checked_weights(frame.lined_up(reading.weights, "weights"), "row {}".format))
+
+
+def _checked_weights(cells: Column, place: Callable[[int], str]) -> Floats:
+    try:
+        weights = np.array(cells, np.float64).reshape(len(cells))
+    except (TypeError, ValueError):
+        weights = np.array([number if isinstance(number, float) else np.nan for number in map(folded, cells)])
+    if not (is_sound := (weights >= 0.0) & (weights < np.inf)).all():
+        row = int(is_sound.argmin())
+        raise InvalidQuestion(f"{place(row)}: a weight must be a finite number, not negative, but is {cells[row]!r}")
+    return weights
+
+
+def _warn_of_lost_states(cases: Cases) -> None:
+    """pandas reads these as NaN before pgm sees them."""
+    for name, variable in cases.variables.items():
+        for state in variable.positions.keys() & {"None", "NA", "N/A", "n/a", "NULL", "null"}:
+            if not cases.shows(name).all() and not (cases.columns[name] == variable.index(state)).any():
+                warn_caller(
+                    f"{name!r} has missing values and never the state {state!r}, which pandas reads as missing; give "
+                    "pgm the file itself, read it with keep_default_na=False, or confirm the gaps with missing=[]"
+                )

@@ -1,101 +1,106 @@
-"""CSV files as spreadsheets save them, read a block of rows at a time."""
+"""CSV files as spreadsheets save them, read once from end to end, a block of rows at a time."""
 
 import csv
+import io
 import os
-import re
-from collections.abc import Collection, Iterator
-from itertools import chain, pairwise
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Mapping
+from itertools import chain, count, islice
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from pgm.cases.matching import Labels
-from pgm.cases.scanning import scan
+from pgm.cases.header import HeaderSearch
 from pgm.cases.text import FilePath, decoded, opened
-from pgm.engine.ragged import Ints, starts_of
-from pgm.errors import FormatError, listing
-from pgm.factors.variable import Name
+from pgm.errors import FormatError
+from pgm.factors.variable import Name, Variable
 
-LONGEST_ROW = 4_000_000  # bytes
-_SEPARATORS = ",;\t| "
-_LINES_SEARCHED = 50  # for the header
-_BYTES_PER_BLOCK = 2**20
+LONGEST_ROW = 4_000_000  # characters
+CELLS_PER_BLOCK = 2**17
+_BYTES_PER_READ = 2**16
+_LAST_LINE = "\ufdd0"  # no text has this character; inside a cell, it shows that a quote was never closed
 
 
-class Block(NamedTuple):
-    """Some rows, with each cell as its number among the spellings, and the line that each row ends on."""
+class RowBlock(NamedTuple):
+    """Some rows' cells end to end, and the line that each row ends on."""
 
-    columns: Ints
-    spellings: list[str]
-    lines: Ints
+    cells: list[str]
+    lines: list[int]
 
-    def distinct(self, column: int) -> tuple[Ints, list[str]]:
-        """The numbers of the spellings in a column, and those spellings."""
-        (numbers,) = np.bincount(self.columns[column]).nonzero()
-        return numbers, list(map(self.spellings.__getitem__, numbers.tolist()))
+    def column(self, place: int) -> list[str]:
+        return self.cells[place :: len(self.cells) // len(self.lines)]
 
 
 class Sheet:
-    """The header is the line, and the separator the character, that show the most variables' names.
+    """A row of empty cells is skipped, unless every column is a variable: then it is a case with nothing seen."""
 
-    A row of empty cells is skipped, unless every column is a variable: then it is a case with nothing seen.
-    """
-
-    def __init__(self, path: FilePath, names: Collection[Name], encoding: str) -> None:
+    def __init__(
+        self,
+        path: FilePath,
+        declared: Mapping[Name, Variable | None],
+        expected: Collection[Any],
+        encoding: str | None,
+        header_line: int | None,
+    ) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
         self.name = os.fspath(path)
-        self._texts, labels = _texts(self.name, encoding), Labels(names)
-        top = ""
-        for text in self._texts:
-            if len(top := top + text) >= _BYTES_PER_BLOCK:
-                break
-        most = 0
-        for number, line in zip(range(_LINES_SEARCHED), re.finditer(r"([^\r\n]*)(?:\r\n?|\n|\Z)", top), strict=False):
-            for separator in filter(f",{line[1]}".__contains__, _SEPARATORS):
-                cells = _split(line[1], separator)
-                score = len({labels.find(cell, None) for cell in set(cells)} - {None})
-                # Spaces part the words of a title too, so they count only where every word is a name.
-                if score > most and (separator != " " or score == len(cells)):
-                    most, self.headings, self._separator = score, cells, separator
-                    self._lines_read, self._rest = number + 1, top[line.end() :]
-            if most == len(names):
-                break
-        if not most:
-            raise FormatError(f"{self.name}: no line near the top is a header with any of the names {listing(names)}")
-        while not self.headings[-1].strip():
-            self.headings.pop()
-        self._keeps_empty_rows = most == len(self.headings) and self._separator != " "
+        self._unread, self._top = _lines(self.name, encoding), list[str]()
+        search = HeaderSearch(self.name, self._lines_from, declared, expected)
+        self._header = header = search.found() if header_line is None else search.at(header_line)
+        self.headings = header.headings
+        self._keeps_empty_rows = None not in header.names and header.separator != " "
 
-    def blocks(self) -> Iterator[Block]:
-        rest, width = b"", len(self.headings)
-        for text, following in pairwise(chain([self._rest], self._texts, [""])):
-            data = rest + text.encode() + (b"" if following else b"\n")  # the last row may lack its line end
-            rows, spellings, lines, is_blank_line, n_bytes = scan(data, self._separator)
-            lengths, firsts, lines, rest = rows.lengths(), rows.starts[:-1], lines + self._lines_read, data[n_bytes:]
-            self._lines_read = int(lines.max(initial=self._lines_read))
-            if len(rest) > LONGEST_ROW:
-                break
-            filled = starts_of(np.array([bool(each.strip()) for each in spellings], np.bool_)[rows.items])
-            n_filled = filled[rows.starts[1:]] - filled[firsts]
-            is_kept = (n_filled > 0) | ((lengths == width) & ~is_blank_line & self._keeps_empty_rows)
-            has_extra = filled[rows.starts[1:]] > filled[firsts + np.minimum(lengths, width)]
-            for row in np.flatnonzero(is_kept & ((lengths < width) | has_extra)):
-                raise FormatError(
-                    f"{self.name}, line {lines[row]}: the row has {lengths[row]} cells, but the header has {width}"
-                )
-            if is_kept.any():
-                yield Block(rows.items[firsts[is_kept] + np.arange(width)[:, None]], spellings, lines[is_kept])
-        if rest:
-            cause = f"a quote is never closed, or a row is longer than the limit of {LONGEST_ROW:,} bytes"
-            raise FormatError(f"{self.name}, line {self._lines_read + 1}: {cause}")
+    def _lines_from(self, first: int) -> Iterator[str]:
+        for number in count(first):
+            self._top += islice(self._unread, max(number + 1 - len(self._top), 0))
+            if number >= len(self._top):
+                return
+            yield self._top[number]
 
+    def blocks(self, rows_per_block: int | None = None) -> Iterator[RowBlock]:
+        width = len(self.headings)
+        rows_per_block = rows_per_block or max(CELLS_PER_BLOCK // width, 64)
+        n_above = self._header.first_line + self._header.n_lines
+        text: Iterator[str] = chain(self._top[n_above:], self._unread, [_LAST_LINE])
+        if width == 1:  # where a line of spaces would pass for an empty cell
+            text = (line if line.strip() else "" for line in text)
+        reader = csv.reader(text, delimiter=self._header.separator, skipinitialspace=True)
+        cells, lines, line = list[str](), list[int](), n_above
+        try:
+            for row in reader:
+                if row and row[-1].endswith(_LAST_LINE):
+                    if row == [_LAST_LINE]:
+                        break
+                    raise csv.Error
+                line = n_above + reader.line_num
+                if (len(row) == width and row[0].strip()) or self._is_case(row, line):
+                    cells += row
+                    lines.append(line)
+                if len(lines) == rows_per_block:
+                    yield RowBlock(cells, lines)
+                    cells, lines = [], []
+        except csv.Error:
+            raise FormatError(f"{self.name}, line {line + 1}: a quote is never closed") from None
+        if lines:
+            yield RowBlock(cells, lines)
 
-def _split(line: str, separator: str) -> list[str]:
-    try:
-        return next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
-    except csv.Error:
-        return []
+    def _is_case(self, row: list[str], line: int) -> bool:
+        """For a row that may be empty or of the wrong length. Empty cells past the header's are cut off."""
+        width = len(self.headings)
+        if not any(map(str.strip, row)):
+            return len(row) == width and self._keeps_empty_rows
+        if len(row) < width or any(map(str.strip, row[width:])):
+            raise FormatError(f"{self.name}, line {line}: the row has {len(row)} cells, but the header has {width}")
+        del row[width:]
+        return True
 
 
-def _texts(name: str, encoding: str) -> Iterator[str]:
+def _lines(name: str, encoding: str | None) -> Iterator[str]:
+    """Each with its line end. The last of a read waits for the next, since it may be cut short."""
     with opened(name) as file:
-        yield from decoded(name, iter(lambda: file.read(_BYTES_PER_BLOCK), b""), encoding)
+        rest, n_lines = "", 0
+        for text in decoded(name, iter(lambda: file.read(_BYTES_PER_READ), b""), encoding):
+            *whole, rest = io.StringIO(rest + text, newline="").readlines()
+            yield from whole
+            n_lines += len(whole)
+            if len(rest) > LONGEST_ROW:
+                raise FormatError(f"{name}, line {n_lines + 1}: a row passes the limit of {LONGEST_ROW:,} characters")
+        if rest:
+            yield rest

@@ -1,5 +1,6 @@
 """Opening a file, gzipped or not, and turning its bytes into text."""
 
+import codecs
 import gzip
 import os
 import sys
@@ -29,18 +30,29 @@ def opened(path: FilePath, allows_stdin: bool = False) -> Iterator[BinaryIO | gz
             raise FormatError(f"{os.fspath(path)}: the gzip data is damaged or cut short ({error})") from None
 
 
-def decoded(name: str, blocks: Iterable[bytes], encoding: str) -> Iterator[str]:
-    """A byte-order mark overrides `encoding`; nothing is guessed."""
-    n_lines = 1
+def decoded(name: str, blocks: Iterable[bytes], encoding: str | None) -> Iterator[str]:
+    """A byte-order mark overrides `encoding`, which is UTF-8 by default. Nothing is guessed."""
+    codec, n_lines = _codec(name, encoding or "utf-8"), 1
     try:
-        for text in webencodings.iter_decode(blocks, encoding, errors="strict")[0]:
+        if codec.name.startswith("utf-32"):  # whose mark starts as that of UTF-16 does
+            texts = codecs.iterdecode(blocks, codec.name)
+        else:
+            texts = webencodings.iter_decode(blocks, webencodings.Encoding(codec.name, codec), errors="strict")[0]
+        for text in texts:
             yield text
             n_lines += text.count("\n")
-    except UnicodeDecodeError as error:
-        line = n_lines + error.object.count(b"\n", 0, error.start)
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            n_lines += error.object.count(b"\n", 0, error.start)
         raise FormatError(
-            f"{name}, line {line}: the text's encoding is not {error.encoding}; "
-            "save it as UTF-8, or name its encoding, such as cp1252"
+            f"{name}, line {n_lines}: the text's encoding is not {getattr(error, 'encoding', codec.name)}; "
+            "save it as UTF-8, or name its encoding, such as cp1252, in encoding= (--encoding)"
         ) from None
-    except LookupError:
+
+
+def _codec(name: str, encoding: str) -> codecs.CodecInfo:
+    try:
+        "".encode(encoding)  # which refuses codecs that are not for text, such as zlib
+        return codecs.lookup(encoding)
+    except (LookupError, TypeError, ValueError):
         raise FormatError(f"{name}: no encoding is called {encoding!r}") from None

@@ -11,26 +11,31 @@ from numpy.typing import ArrayLike, NDArray
 
 from pgm.chains import constraints
 from pgm.chains.constraints import Constraints
+from pgm.chains.labelled import by_position, labels_of, over_labels
 from pgm.chains.scores import Ends, Scores, read_scores
 from pgm.engine.chain.run import ChainRun
 from pgm.engine.chain.trellis import BACKWARD, FORWARD
 from pgm.engine.ragged import Floats, Ints
 from pgm.engine.semirings import MAX_PRODUCT, SUM_PRODUCT, Semiring
 from pgm.errors import ImpossibleEvidence, InvalidModel, InvalidQuestion
-from pgm.factors.coding import decode, encode
+from pgm.factors.coding import decode, encode_sequence
 from pgm.factors.factor import adopt
 from pgm.factors.variable import State, Variable
 from pgm.inference.answers import Explanation
-from pgm.inference.limits import MAX_MEMORY, MAX_WORK, read_limits
+from pgm.inference.limits import Memory, read_limits
 from pgm.inference.settings import checked_count, checked_jobs, seeded
 from pgm.models.undirected import MRF
+
+# A question holds the transitions as logs and as plain numbers, in each direction and for their counts.
+MOST_TABLE_COPIES = 10
 
 
 class Chain:
     """p(y) proportional to exp(start[y_0] + sum of unary[t, y_t] and transitions[y_t-1, y_t] + stop[y_last]).
 
     `unary` is T x K. `transitions` is K x K as [from, to], or one such table for each step; with
-    `markov_order=n`, a table has n + 1 axes and the first step is at position n.
+    `markov_order=n`, a table has n + 1 axes and the first step is at position n. Tables
+    with labels, such as pandas frames, are aligned by them.
 
     With `lengths`, sequences lie end to end and so do the results, and a number for the chain becomes an
     array of one for each sequence. An impossible sequence then raises nothing: its log Z is -inf, its
@@ -47,20 +52,22 @@ class Chain:
         labels: Iterable[State] | None = None,
         *,
         markov_order: int = 1,
-        max_memory: float | str = MAX_MEMORY,
+        max_memory: Memory = None,
         n_jobs: int | None = None,
     ) -> None:
+        if (variable := labels_of(labels, unary, transitions, start, stop)) is not None:
+            unary = by_position(variable, unary, "unary")
+            transitions = over_labels(variable, transitions, "transitions")
+            start, stop = over_labels(variable, start, "start"), over_labels(variable, stop, "stop")
         scores = read_scores(unary, transitions, start, stop, lengths, checked_count(markov_order, "markov_order"))
-        variable = Variable("label", scores.n_labels if labels is None else labels)
+        variable = variable or Variable("label", scores.n_labels)
         if variable.size != scores.n_labels:
             raise InvalidModel(f"there are {variable.size} labels, but unary has {scores.n_labels} columns")
         self._set_up(scores, variable, lengths is not None, max_memory, n_jobs)
 
-    def _set_up(
-        self, scores: Scores, labels: Variable, is_batch: bool, max_memory: float | str, n_jobs: int | None
-    ) -> None:
+    def _set_up(self, scores: Scores, labels: Variable, is_batch: bool, max_memory: Memory, n_jobs: int | None) -> None:
         self._scores, self._labels, self._is_batch = scores, labels, is_batch
-        self._limits, self._n_jobs = read_limits(max_memory, MAX_WORK), checked_jobs(n_jobs)
+        self._limits, self._n_jobs = read_limits(max_memory), checked_jobs(n_jobs)
         self._constraints: Constraints | None = None
 
     @property
@@ -79,7 +86,7 @@ class Chain:
     def constrain(self, scheme: str | None = None, *, transitions: Any = None, allowed: Any = None) -> Self:
         """A chain in which illegal paths have no weight. Constraints add to any that it has.
 
-        `scheme` is "IOB2" or "BIOES", read from the labels' names. `transitions` is the allowed (from, to)
+        `scheme` is "IOB2", "BIOES" or "BMES", read from the labels' names. `transitions` is the allowed (from, to)
         pairs, or a K x K mask. `allowed` gives positions a label, a list of labels, or None for any; it is
         a list, a dict by position, or a T x K mask.
         """
@@ -88,6 +95,8 @@ class Chain:
             added = added.combined(constraints.of_transitions(self._labels, transitions))
         if allowed is not None:
             added = added._replace(positions=constraints.allowed_labels(self._labels, allowed, len(self)))
+        if added.pairs is not None:
+            self._limits.check_bytes(8.0 * self._scores.n_table_entries, "this constraint", "or use fewer labels")
         result = copy.copy(self)
         result._scores = added.applied_to(self._scores)
         result._constraints = added.combined(self._constraints or Constraints())
@@ -136,7 +145,7 @@ class Chain:
 
     def entropy(self) -> Any:
         """The entropy of the distribution over paths, in nats."""
-        blocks, totals = self._run(n_tables=3).windows()
+        blocks, totals = self._run(n_tables=4).windows()
         self._check_possible(totals)
         # The chain rule: each label's entropy, given the labels that its score sees before it.
         terms, offsets = np.empty(len(self)), self._scores.offsets
@@ -198,7 +207,9 @@ class Chain:
 
     def log_score(self, path: Iterable[State]) -> Any:
         """The sum of a path's scores."""
-        labels = encode(self._labels, path, "the path", may_be_missing=False)
+        labels = encode_sequence(self._labels, path, "the path")
+        if (is_gap := labels == self._labels.size).any():
+            raise InvalidQuestion(f"the path has no label at position {is_gap.argmax()}")
         if len(labels) != len(self):
             raise InvalidQuestion(f"the path has {len(labels):,} labels, but the chain has {len(self):,} positions")
         return self._per_sequence(self._scores.of_path(labels))
@@ -230,6 +241,7 @@ class Chain:
 
     def to_mrf(self) -> MRF:
         """The same distribution for the general engine, with each position's number as its name."""
+        self._limits.check_bytes(1000.0 * len(self), "this MRF", "or use fewer positions")
         variables, mrf = [Variable(position, self.labels) for position in range(len(self))], MRF()
         for ends, tables in self._scores.terms():
             for end, table in zip(ends.tolist(), tables, strict=True):
@@ -252,8 +264,9 @@ class Chain:
     def _run(self, n_tables: int = 0, more_entries: float = 0) -> ChainRun:
         """The engine's view, once it is sure that this many tables of positions by states fit."""
         n_states = self._scores.n_labels ** max(self._scores.order, 1)
-        need = 8.0 * (n_tables * len(self) * (n_states + 1) + more_entries)
-        self._limits.check_bytes(need, "this question about the chain", "or ask about fewer sequences at a time")
+        n_copies = min(2 + 2 * max(n_tables, 1), MOST_TABLE_COPIES)
+        need = 8.0 * (n_tables * len(self) * (n_states + 1) + n_copies * self._scores.n_table_entries + more_entries)
+        self._limits.check_bytes(need, "this question about the chain", "or use fewer labels or positions at a time")
         return self._arranged
 
     @cached_property
@@ -295,7 +308,7 @@ def chain_of(
     scores: Scores,
     labels: Variable,
     is_batch: bool,
-    max_memory: float | str,
+    max_memory: Memory,
     n_jobs: int | None,
     applied: Constraints | None = None,
 ) -> Chain:

@@ -1,24 +1,22 @@
 """Which paths are legal. A constraint is a score of -inf, so it acts in Z and in decoding alike."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Mapping, Set
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pgm.chains.entities import OUTSIDE, checked_tags, letters_of, letters_of_entity, marks_ends
+from pgm.chains.labelled import by_position, over_labels
 from pgm.chains.scores import Scores
 from pgm.engine.ragged import Bools, Floats, Ints
-from pgm.errors import InvalidModel, InvalidQuestion, UnknownName, listing
-from pgm.factors.coding import encode
+from pgm.errors import InvalidQuestion, UnknownName, listing
+from pgm.factors.aligning import carries_labels
+from pgm.factors.coding import encode_sequence
 from pgm.factors.variable import State, Variable
 
-# Each scheme's prefixes, in BIOES letters.
-_SCHEMES = {"IOB2": "BI", "BIO": "BI", "BIOES": "BIES", "IOBES": "BIES", "BILOU": "BIES"}
-_SYNONYMS = {"L": "E", "U": "S"}
 _SEVERAL = (list, Set, range, np.ndarray)
-_TAG = re.compile(r"O|([BIESLU])(?:[-_](.+))?")
 
 
 class Constraints(NamedTuple):
@@ -68,61 +66,32 @@ def read(labels: Variable, constraints: Any) -> Constraints:
 
 def of_scheme(labels: Variable, scheme: str) -> Constraints:
     """I-X and E-X go on with an entity, so they follow only B-X or I-X. In BIOES nothing else may."""
-    letters = _SCHEMES.get(str(scheme).upper())
-    if letters is None:
-        raise InvalidQuestion(f"no scheme is called {scheme!r}; there are {listing(_SCHEMES)}")
-    prefixes, kinds = map(np.array, zip(*(_parts(label, letters) for label in labels.states), strict=True))
+    letters = letters_of(scheme)
+    prefixes, kinds = map(np.array, zip(*checked_tags(labels.states, letters).values(), strict=True))
     is_open, goes_on = np.isin(prefixes, ["B", "I"]), np.isin(prefixes, ["I", "E"])
     must_go_on = is_open & ("E" in letters)
     continues = is_open[:, None] & (kinds[:, None] == kinds)
     return Constraints(np.where(goes_on, continues, ~must_go_on[:, None]), None, ~goes_on, ~must_go_on)
 
 
-def tag_parts(label: State) -> tuple[str, str] | None:
-    """A label's prefix and the kind of its entity, if it has that form."""
-    tag = _TAG.fullmatch(label) if isinstance(label, str) else None
-    return (_SYNONYMS.get(tag[1], tag[1] or "O"), tag[2] or "") if tag else None
-
-
-def _parts(label: State, letters: str) -> tuple[str, str]:
-    parts = tag_parts(label)
-    if not parts or parts[0] not in f"O{letters}":
-        forms = ", ".join(f"{letter}-X" for letter in letters)
-        raise InvalidModel(f"the label {label!r} does not fit the scheme, whose labels look like O, {forms}")
-    return parts
-
-
-def scheme_parts(labels: Variable) -> dict[State, tuple[str, str]]:
-    return {label: _parts(label, "BIES") for label in labels.states}
-
-
-def entities_in(tags: Iterable[tuple[str, str] | None]) -> Iterator[tuple[str, int, int]]:
-    """Each entity's kind, start and stop. A tag that cannot go on with the one before starts a new one."""
-    start, before, open_kind = 0, "O", ""
-    for position, tag in enumerate([*tags, None]):
-        prefix, kind = tag or ("O", "")
-        if not (before in "BI" and prefix in "IE" and kind == open_kind):
-            if before != "O":
-                yield open_kind, start, position
-            start = position
-        before, open_kind = prefix, kind
-
-
 def entity_labels(labels: Variable, kind: str, length: int, is_followed: bool) -> list[list[State]]:
     """The labels allowed at each position of a whole entity, and after it if it could run on there."""
-    parts = scheme_parts(labels)
-    if kind not in (kinds := dict.fromkeys(each for prefix, each in parts.values() if prefix != "O")):
+    tags = checked_tags(labels.states)
+    if kind not in (kinds := dict.fromkeys(tag.kind for tag in tags.values() if tag != OUTSIDE)):
         raise UnknownName(f"no entity is of the kind {kind!r}; there are {listing(kinds)}")
-    marks_ends = any(prefix in "ES" for prefix, _ in parts.values())
-    prefixes = ("S" if length == 1 else f"B{'I' * (length - 2)}E") if marks_ends else f"B{'I' * (length - 1)}"
-    span = [[label for label in parts if parts[label] == (prefix, kind)] for prefix in prefixes]
-    return (
-        [*span, [label for label in parts if parts[label] != ("I", kind)]] if is_followed and not marks_ends else span
-    )
+    has_ends = marks_ends(tags.values())
+    span = [[label for label in tags if tags[label] == (each, kind)] for each in letters_of_entity(length, has_ends)]
+    if is_followed and not has_ends:
+        span.append([label for label in tags if tags[label] != ("I", kind)])
+    return span
 
 
 def of_transitions(labels: Variable, transitions: Any) -> Constraints:
     shape = (labels.size, labels.size)
+    if carries_labels(transitions):
+        transitions = np.asarray(over_labels(labels, transitions, "the allowed transitions"))
+        if not _is_mask(transitions):
+            raise InvalidQuestion("a labelled table of allowed transitions must hold True and False")
     if _is_mask(transitions):
         return Constraints(pairs=_checked_mask(transitions, shape, "allowed transitions"))
     pairs = np.zeros(shape, np.bool_)
@@ -135,6 +104,8 @@ def of_transitions(labels: Variable, transitions: Any) -> Constraints:
 
 def allowed_labels(labels: Variable, allowed: Any, n_positions: int) -> Bools:
     """From a mask, or from a list or dict that gives positions a label, several labels, or None for any."""
+    if hasattr(allowed, "columns"):
+        allowed = np.asarray(by_position(labels, allowed, "the allowed labels"))
     if _is_mask(allowed) and np.ndim(allowed) == 2:
         return _checked_mask(allowed, (n_positions, labels.size), "allowed labels")
     if not isinstance(allowed, Mapping) and len(allowed := list(allowed)) != n_positions:
@@ -142,7 +113,7 @@ def allowed_labels(labels: Variable, allowed: Any, n_positions: int) -> Bools:
     if not isinstance(allowed, Mapping) and not any(
         issubclass(kind, (*_SEVERAL, tuple)) for kind in set(map(type, allowed))
     ):
-        codes = encode(labels, allowed, "the labels")[:, None]
+        codes = encode_sequence(labels, allowed, "the labels")[:, None]
         single: Bools = (codes == np.arange(labels.size)) | (codes == labels.size)
         return single
     mask = np.ones((n_positions, labels.size), np.bool_)

@@ -1,31 +1,46 @@
 """Gaussian emissions."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from pgm.chains.emissions import Emissions
+from pgm.chains.emissions import Emissions, Refit
 from pgm.engine.chain.run import RowSource
 from pgm.engine.jit import kernel
 from pgm.engine.ragged import Bools, Floats, Ints
 from pgm.errors import InvalidModel, InvalidQuestion
+from pgm.factors.aligning import aligned, carries_labels, labels_along, n_axes
 from pgm.factors.checks import as_floats
+from pgm.factors.coding import Marks
+from pgm.factors.factor import Entries
+from pgm.factors.variable import Name, State, Variable
 
-_LEAST_VARIANCE = 1e-9  # of a fitted state, as a share of the data's; one point alone would shrink it to zero
+# One point alone would shrink a fitted variance to zero. The floor is the lesser of these shares: of the
+# data's variance, and of the squared gap between neighbouring values, which outliers leave alone.
+_SHARE_OF_VARIANCE, _SHARE_OF_GAP = 1e-9, 1e-3
+_LEAST_CORRELATION_GAP = 1e-12  # so that a covariance matrix stays invertible in floats
 
 
 class Gaussian(Emissions):
     """A normal distribution for each of K states.
 
     `means` is K, or K x D for vectors. `variances` has the same shape, or is K x D x D for full
-    covariances. A NaN in an observation is a missing coordinate.
+    covariances. A NaN in an observation is a missing coordinate. If the coordinates have names, as
+    the columns of `means` or in `coordinates`, a frame of observations is read by those.
     """
 
-    def __init__(self, means: ArrayLike, variances: ArrayLike) -> None:
+    states: tuple[State, ...] | None = None  # if the parameters were labelled
+    coordinates: tuple[Name, ...] | None = None
+
+    def __init__(self, means: Entries, variances: Entries, coordinates: Iterable[Name] | None = None) -> None:
+        if coordinates is not None:
+            self.coordinates = Variable("coordinate", coordinates).states
+        if carries_labels(means) or carries_labels(variances):
+            means, variances = self._by_label(means, variances)
         self._means, self._variances = as_floats(means, "means"), as_floats(variances, "variances")
         shape = self._means.shape
         if len(shape) not in (1, 2) or 0 in shape or not np.isfinite(self._means).all():
@@ -36,11 +51,36 @@ class Gaussian(Emissions):
                 f"variances has the shape {self._variances.shape} but needs {shape}, or a matrix a state"
             )
         self._centres = self._means.reshape(shape[0], -1)
+        if self.coordinates is not None and len(self.coordinates) != self._centres.shape[1]:
+            raise InvalidModel(
+                f"{len(self.coordinates)} coordinates are named, but the means have {self._centres.shape[1]}"
+            )
         self._spreads = self._variances if self._is_full else self._variances.reshape(shape[0], -1)
         for state, spread in enumerate(self._spreads):
             if not (np.isfinite(spread).all() and (_is_covariance(spread) if self._is_full else spread.min() > 0.0)):
                 rule = "symmetric and positive definite" if self._is_full else "finite and positive"
                 raise InvalidModel(f"the variance of state {state} must be {rule}")
+
+    def _by_label(self, means: Any, variances: Any) -> tuple[Any, Any]:
+        labelled = means if carries_labels(means) else variances
+        states, *others = labels_along(range(n_axes(labelled)), labelled, "means", by_name=False)
+        self.states = None if isinstance(states, int) else tuple(states)
+        if others and not isinstance(others[0], int):
+            self.coordinates = self.coordinates or tuple(others[0])
+        axes = [Variable("state", states), *(Variable(axis, self.coordinates or others[0]) for axis in "xy" if others)]
+        return (
+            aligned(axes[: n_axes(means)], means, "means", by_name=False),
+            aligned(axes[: n_axes(variances)], variances, "variances", by_name=False),
+        )
+
+    def in_order_of(self, hidden: Variable) -> "Gaussian":
+        """With a row for each of an HMM's states."""
+        if len(self._means) != hidden.size:
+            raise InvalidModel(f"there are {hidden.size} states but {len(self._means)} means")
+        if self.states is None:
+            return self
+        order = aligned([hidden], dict(zip(self.states, range(hidden.size), strict=True)), "means")
+        return Gaussian(self._means[order], self._variances[order], self.coordinates)
 
     @property
     def means(self) -> Floats:
@@ -55,9 +95,11 @@ class Gaussian(Emissions):
     def __repr__(self) -> str:
         return f"Gaussian(means={self._means.tolist()}, variances={self._variances.tolist()})"
 
-    def read(self, x: Any) -> Floats:
+    def read(self, x: Any, marks: Marks) -> Floats:
         n_dimensions = self._centres.shape[1]
-        points = read_points(x)
+        if self.coordinates is not None and (columns := coordinates_in(x)) is not None:
+            x = x[[columns[Variable("column", columns).index(name)] for name in self.coordinates]]
+        points = read_points(x, marks)
         if len(points) and points.shape[1] != n_dimensions:
             raise InvalidQuestion(
                 f"an observation has {points.shape[1]} coordinates, but the means have {n_dimensions}"
@@ -91,10 +133,13 @@ class Gaussian(Emissions):
             noise[states == state] @= np.linalg.cholesky(spread).T if self._is_full else np.diag(np.sqrt(spread))
         return (self._centres[states] + noise).reshape(len(states), *self._means.shape[1:])
 
-    def refit(self, observed: Floats, weights: Floats, pseudocount: float) -> "Gaussian":
-        floors = _LEAST_VARIANCE * spread_of(observed)
+    def refitter(self, observed: Floats, pseudocount: float) -> Refit:
+        floors = cache(lambda: np.array([_least_variance(column) for column in observed.T]))
+        return lambda emissions, weights: emissions._refitted(observed, weights, floors())
+
+    def _refitted(self, observed: Floats, weights: Floats, floors: Floats) -> "Gaussian":
         centres, spreads = (self._refit_full if self._is_full else self._refit_diagonal)(observed, weights, floors)
-        return Gaussian(centres.reshape(self._means.shape), spreads.reshape(self._variances.shape))
+        return Gaussian(centres.reshape(self._means.shape), spreads.reshape(self._variances.shape), self.coordinates)
 
     def _refit_diagonal(self, points: Floats, weights: Floats, floors: Floats) -> tuple[Floats, Floats]:
         add_moments, centres = _add_moments.costing(4e-6 * weights.size * points.shape[1]), self._centres.T.copy()
@@ -104,7 +149,8 @@ class Gaussian(Emissions):
             add_moments(points, weights, centres, moments)
             centres += np.divide(sums, counts, out=np.zeros_like(sums), where=counts > 0.0)
         spreads = np.divide(squares, counts, out=self._spreads.T.copy(), where=counts > 0.0)
-        return centres.T, np.maximum(spreads.T, floors)
+        # A variance that starts below the floor is not raised to it, which could lower the likelihood.
+        return centres.T, np.maximum(spreads.T, np.minimum(floors, self._spreads))
 
     def _refit_full(self, points: Floats, weights: Floats, floors: Floats) -> tuple[Floats, Floats]:
         centres, spreads, patterns = self._centres.copy(), self._spreads.copy(), list(_patterns(points))
@@ -125,9 +171,8 @@ class Gaussian(Emissions):
             shift = weight @ filled / weight.sum()
             filled -= shift
             centres[state] += shift
-            unit = np.sqrt(np.outer(floors, floors))
-            values, vectors = np.linalg.eigh(((filled.T * weight) @ filled + uncertainty) / weight.sum() / unit)
-            spreads[state] = (vectors * np.maximum(values, 1.0)) @ vectors.T * unit
+            scatter = ((filled.T * weight) @ filled + uncertainty) / weight.sum()
+            spreads[state] = min(_floored(scatter, floors), spread, key=partial(_misfit, scatter))
         return centres, spreads
 
 
@@ -142,12 +187,26 @@ class _Densities:
         return self.emissions.log_densities(self.points[rows])
 
 
-def read_points(x: Any) -> Floats:
+def coordinates_in(x: Any) -> list[Name] | None:
+    """The names of a frame's columns, if it has several and somebody named them."""
+    columns = list(getattr(x, "columns", ()))
+    return columns if len(columns) > 1 and columns != list(range(len(columns))) else None
+
+
+def read_points(x: Any, marks: Marks) -> Floats:
     """A row an observation, with NaN for whatever is missing."""
     if isinstance(x, list | tuple) and any(each is None for each in x):
         blank = np.full(np.shape(next((each for each in x if each is not None), 0.0)), np.nan)
         x = [blank if each is None else each for each in x]
-    points = as_floats(np.ma.filled(x.astype(float), np.nan) if np.ma.isMaskedArray(x) else x, "the observations")
+    x = np.ma.filled(x.astype(float), np.nan) if np.ma.isMaskedArray(x) else x
+    try:
+        points = as_floats(x, "the observations")
+    except InvalidModel:  # pandas' NA, or a mark that is text
+        is_gap = np.frompyfunc(marks.cover, 1, 1)(cells := np.array(x, object))
+        points = as_floats(np.where(np.asarray(is_gap, bool), np.nan, cells), "the observations")
+    for mark in marks.named:
+        if isinstance(mark, float):
+            points[points == mark] = np.nan
     if points.ndim not in (1, 2):
         raise InvalidQuestion(f"observations are numbers or vectors in one sequence, not of the shape {points.shape}")
     if np.isinf(points).any():
@@ -155,10 +214,27 @@ def read_points(x: Any) -> Floats:
     return points[:, None] if points.ndim == 1 else points
 
 
-def spread_of(points: Floats) -> Floats:
-    """Each coordinate's variance, or one where the data show none."""
-    known = (column[~np.isnan(column)] for column in points.T)
-    return np.array([(column.var() if len(column) else 0.0) or 1.0 for column in known])
+def _least_variance(column: Floats) -> float:
+    distinct = np.unique(column[~np.isnan(column)])
+    if len(distinct) < 2:
+        return _SHARE_OF_VARIANCE
+    usual_gap = np.quantile(np.diff(distinct), 0.5, method="lower")
+    floor = min(_SHARE_OF_VARIANCE * np.nanvar(column), _SHARE_OF_GAP * usual_gap**2)
+    return max(float(floor), np.finfo(float).tiny)
+
+
+def _floored(scatter: Floats, floors: Floats) -> Floats:
+    """The nearest covariance that is no narrower than the floors in any direction."""
+    widths = np.sqrt(np.maximum(floors, _LEAST_CORRELATION_GAP * scatter.diagonal()))
+    unit = np.outer(widths, widths)
+    values, vectors = np.linalg.eigh(scatter / unit)
+    floored: Floats = scatter if values[0] >= 1.0 else (vectors * np.maximum(values, 1.0)) @ vectors.T * unit
+    return floored
+
+
+def _misfit(scatter: Floats, covariance: Floats) -> float:
+    """Minus twice the log-likelihood of points with this scatter, up to a constant."""
+    return float(np.linalg.slogdet(covariance)[1] + np.linalg.solve(covariance, scatter).trace())
 
 
 def _is_covariance(matrix: Floats) -> bool:

@@ -1,5 +1,6 @@
 """Hidden Markov models, which hold no recursion: they turn observations into a Chain."""
 
+import copy
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -14,12 +15,13 @@ from pgm.chains.scores import Scores, read_lengths
 from pgm.chains.tracker import Tracker
 from pgm.engine.ragged import Floats, Ints, ints
 from pgm.errors import InvalidModel, InvalidQuestion, TooLarge
-from pgm.factors.checks import as_floats, checked_table
-from pgm.factors.coding import decode
-from pgm.factors.factor import adopt
+from pgm.factors.aligning import carries_labels, first_labels, labels_along
+from pgm.factors.checks import as_floats, checked_table, frozen
+from pgm.factors.coding import Marks, Missing, as_marks, decode
+from pgm.factors.factor import Entries, adopt
 from pgm.factors.variable import State, Variable
 from pgm.inference.answers import Explanation
-from pgm.inference.limits import MAX_MEMORY
+from pgm.inference.limits import Memory
 from pgm.inference.settings import checked_count, seeded
 from pgm.models.conditional import rescaled_rows
 from pgm.models.dgm import DGM
@@ -33,36 +35,63 @@ class HMM:
 
     All are probabilities. With `stop`, a row of transitions and its stop probability sum to one together.
     `emissions` is a K x V table, a `Gaussian`, or a function from observations to T x K log-likelihoods.
-    An observation of None or NaN is missing. With `lengths`, sequences lie end to end, as in `Chain`.
+    Tables with labels, such as dicts and pandas frames, are aligned by them. An observation of None or NaN
+    is missing, and so is any mark named in `missing`, here or in a question.
+
+    With `lengths`, sequences lie end to end, as in `Chain`.
     """
+
+    missing: tuple[State, ...] = ()
 
     def __init__(
         self,
-        start: ArrayLike,
-        transitions: ArrayLike,
-        emissions: ArrayLike | Emissions | Callable[[Any], ArrayLike],
-        stop: ArrayLike | None = None,
+        start: Entries,
+        transitions: Entries,
+        emissions: Entries | Emissions | Callable[[Any], ArrayLike],
+        stop: Entries | None = None,
         states: Iterable[State] | None = None,
         symbols: Iterable[State] | None = None,
         *,
-        max_memory: float | str = MAX_MEMORY,
+        missing: Missing = None,
+        max_memory: Memory = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.hidden = hidden = Variable("state", as_floats(start, "start").size if states is None else states)
+        if states is None:
+            states = first_labels(start, transitions, emissions, stop) or getattr(emissions, "states", None)
+        self.hidden = hidden = Variable("state", np.size(start) if states is None else states)  # type: ignore[arg-type]
+        self.missing = tuple(as_marks(missing))
         self.settings: dict[str, Any] = {"max_memory": max_memory, "n_jobs": n_jobs}
         self.report: Any = None  # `fit` says here how it went
-        self._start = rescaled_rows([], checked_table([hidden], start, False, "start"), "start")
-        moves = checked_table([hidden, Variable("next", hidden.states)], transitions, False, "transitions")
+        self._start = frozen(rescaled_rows([], _table([hidden], start, "start"), "start"))
+        moves = _table([hidden, Variable("next", hidden.states)], transitions, "transitions")
         if stop is not None:
-            moves = np.column_stack([moves, checked_table([hidden], stop, False, "stop")])
-        self._moves = rescaled_rows([hidden], moves, "transitions" if stop is None else "transitions with stop")
+            moves = np.column_stack([moves, _table([hidden], stop, "stop")])
+        self._moves = frozen(rescaled_rows([hidden], moves, "transitions" if stop is None else "transitions with stop"))
         self.emitter = _read_emissions(emissions, hidden, symbols)
-        for table in (self._start, self._moves):
-            table.setflags(write=False)
         with np.errstate(divide="ignore"):
             opening, steps = {1: np.log(self._start)}, np.log(self.transitions)
             closing = {} if self.stop is None else {1: np.log(self.stop)}
         self._no_scores = Scores(hidden.size, 1, ints([0, 0]), steps[:0], None, steps, opening, closing)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _start=frozen(state["_start"]), _moves=frozen(state["_moves"]))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The constructor's keyword arguments."""
+        return {"missing": self.missing, **self.settings}
+
+    def with_options(self, missing: Missing, max_memory: Memory) -> "HMM":
+        """A copy that takes more marks as missing, and has another limit if one is given."""
+        other = copy.copy(self)
+        other.missing = tuple(dict.fromkeys([*self.missing, *as_marks(missing)]))
+        other.settings = self.settings | ({} if max_memory is None else {"max_memory": max_memory})
+        return other
+
+    @property
+    def moves(self) -> Floats:
+        """The transitions, and any stop probabilities as one more column."""
+        return self._moves
 
     @property
     def states(self) -> tuple[State, ...]:
@@ -96,9 +125,13 @@ class HMM:
             return self.emitter.table.values
         return self.emitter.function if isinstance(self.emitter, FromFunction) else self.emitter
 
-    def chain(self, x: Any, lengths: ArrayLike | None = None) -> Chain:
+    def read(self, x: Any, missing: Missing = None) -> NDArray[Any]:
+        """Observations in the form that `scores` takes."""
+        return self.emitter.read(x, Marks.in_sequences([*self.missing, *as_marks(missing)]))
+
+    def chain(self, x: Any, lengths: ArrayLike | None = None, *, missing: Missing = None) -> Chain:
         """The chain of hidden states given x, whose log Z is log p(x)."""
-        observed = self.emitter.read(x)
+        observed = self.read(x, missing)
         return self.chain_with(self.scores(observed, read_lengths(lengths, len(observed))), lengths is not None)
 
     def scores(self, observed: Any, starts: Ints) -> Scores:
@@ -109,21 +142,21 @@ class HMM:
     def chain_with(self, scores: Scores, is_batch: bool = False) -> Chain:
         return chain_of(scores, self.hidden, is_batch, **self.settings)
 
-    def log_likelihood(self, x: Any, lengths: ArrayLike | None = None) -> Any:
+    def log_likelihood(self, x: Any, lengths: ArrayLike | None = None, *, missing: Missing = None) -> Any:
         """log p(x), or an array of one for each sequence."""
-        return self.chain(x, lengths).log_partition()
+        return self.chain(x, lengths, missing=missing).log_partition()
 
-    def marginals(self, x: Any, lengths: ArrayLike | None = None) -> Floats:
+    def marginals(self, x: Any, lengths: ArrayLike | None = None, *, missing: Missing = None) -> Floats:
         """Smoothing: P(y_t | all of x), as T x K."""
-        return self.chain(x, lengths).marginals()
+        return self.chain(x, lengths, missing=missing).marginals()
 
-    def argmax(self, x: Any, lengths: ArrayLike | None = None) -> Explanation:
+    def argmax(self, x: Any, lengths: ArrayLike | None = None, *, missing: Missing = None) -> Explanation:
         """The Viterbi path, whose log score is log p(x, y)."""
-        return self.chain(x, lengths).argmax()
+        return self.chain(x, lengths, missing=missing).argmax()
 
-    def filter(self, x: Any, lengths: ArrayLike | None = None) -> Floats:
+    def filter(self, x: Any, lengths: ArrayLike | None = None, *, missing: Missing = None) -> Floats:
         """P(y_t | x up to t), as T x K. The sequence may go on, so `stop` plays no part."""
-        return np.exp(filtered(self.chain(x, lengths))[0])
+        return np.exp(filtered(self.chain(x, lengths, missing=missing))[0])
 
     def tracker(self) -> Tracker:
         """A filter that takes one observation at a time."""
@@ -189,7 +222,7 @@ class HMM:
 
     def evidence(self, x: Any) -> dict[str, Any]:
         """The `given` and `likelihood` that stand for x in `to_dgm(len(x))`."""
-        observed = self.emitter.read(x)
+        observed = self.read(x)
         length, ends = len(observed), [END] * (self.stop is not None)
         given, likelihood = {("state", length): END} if ends and length else {}, {}
         for t, row in enumerate(self.scores(observed, ints([0, length])).unary_at()):
@@ -205,18 +238,26 @@ class HMM:
         return f"<HMM with {self.hidden.size} states and {emitted}>"
 
 
+def _table(variables: list[Variable], table: Any, what: str) -> Floats:
+    """An HMM's axes have no names of the user's, so labelled ones are taken in order."""
+    return checked_table(variables, table, False, what, by_name=False)
+
+
 def _read_emissions(emissions: Any, hidden: Variable, symbols: Iterable[State] | None) -> Emissions:
     if isinstance(emissions, Emissions) or callable(emissions):
         if symbols is not None:
             raise InvalidModel("only a table of emissions has symbols")
-        if isinstance(emissions, Gaussian) and len(emissions.means) != hidden.size:
-            raise InvalidModel(f"there are {hidden.size} states but {len(emissions.means)} means")
+        if isinstance(emissions, Gaussian):
+            return emissions.in_order_of(hidden)
         return emissions if isinstance(emissions, Emissions) else FromFunction(emissions, hidden)
-    table = as_floats(emissions, "emissions")
-    if symbols is None:
+    has_labels = carries_labels(emissions) or (isinstance(emissions, list) and any(map(carries_labels, emissions)))
+    if symbols is None and has_labels:
+        rows, symbols = labels_along(range(2), emissions, "emissions", by_name=False)
+        if isinstance(rows, list) and isinstance(symbols, list) and set(symbols) == set(hidden.states) != set(rows):
+            symbols = rows  # the states label the columns
+    elif symbols is None:
+        table = as_floats(emissions, "emissions")
         is_transposed = table.ndim == 2 and len(table) != hidden.size == table.shape[1]
         symbols = range(table.shape[0 if is_transposed else -1] if table.ndim else 1)
     scope = (hidden, Variable("symbol", symbols))
-    return Categorical(
-        adopt(scope, rescaled_rows([hidden], checked_table(scope, table, False, "emissions"), "emissions"))
-    )
+    return Categorical(adopt(scope, rescaled_rows([hidden], _table(list(scope), emissions, "emissions"), "emissions")))

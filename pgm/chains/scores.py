@@ -53,6 +53,14 @@ class Scores:
         """For each of the engine's tables, how far into a sequence its step leads."""
         return self.offsets[self.offsets > 0] if self.has_own_tables else np.arange(1, self.order + 1)
 
+    @property
+    def n_table_entries(self) -> int:
+        """Of the engine's tables, of which a question makes a few copies."""
+        if self.transitions is None:
+            return 0
+        n_steps = self.n_positions - np.count_nonzero(self.lengths) if self.has_own_tables else self.order
+        return int(n_steps * self.n_labels ** (self.order + 1))
+
     def unary_at(self, positions: slice = slice(None)) -> Floats:
         return self.unary[positions] if self.picks is None else self.unary[:][self.picks[positions]]
 
@@ -131,7 +139,7 @@ def read_scores(
     if order == 0:
         rows, steps = rows if steps is None else rows + steps, None
     elif steps is None:
-        steps = np.zeros(shared)
+        steps = np.broadcast_to(0.0, shared)
     elif steps.shape == per_step and len(steps) and steps.strides[0] == 0:
         steps = steps[0]  # a broadcast of one table
     return Scores(
@@ -140,13 +148,15 @@ def read_scores(
 
 
 def checked_logs(table: ArrayLike, what: str) -> Floats:
-    """A copy, unless the array is read-only already and so can be shared."""
-    is_frozen = isinstance(table, np.ndarray) and table.dtype == np.float64 and not table.flags.writeable
-    logs = np.asarray(table) if is_frozen else as_floats(table, what)
+    """A private copy. Even a read-only array may be a view of memory that its owner writes to."""
+    shape = None
+    if isinstance(table, np.ndarray) and table.size and 0 in table.strides:  # a broadcast stays as small
+        shape, table = table.shape, table[tuple(slice(None) if stride else slice(1) for stride in table.strides)]
+    logs = as_floats(table, what)
     if not logs.max(initial=0.0) < np.inf:
         place = np.unravel_index((~(logs < np.inf)).argmax(), logs.shape)
         raise InvalidModel(f"{what} holds {logs[place]} at {list(map(int, place))}; log scores must be finite or -inf")
-    return logs
+    return logs if shape is None else np.broadcast_to(logs, shape)
 
 
 def read_lengths(lengths: ArrayLike | None, n_positions: int) -> Ints:

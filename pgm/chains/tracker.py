@@ -30,7 +30,7 @@ class Tracker:
     def extend(self, x: Any) -> Floats:
         """Take several observations, and return a row for each. Impossible ones change nothing."""
         hmm = self._hmm
-        observed = hmm.emitter.read(x)
+        observed = hmm.read(x)
         # One more position, with nothing seen at it, has the prediction for its forward message.
         scores = hmm.scores(observed, ints([0, len(observed) + 1]))
         unary = np.vstack([scores.unary_at(), np.zeros(hmm.hidden.size)])

@@ -2,9 +2,12 @@
 
 import argparse
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import NoReturn
 
@@ -23,7 +26,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _unwinding_on_signals():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
             status = _dispatch(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
@@ -41,6 +44,25 @@ def main(argv: Sequence[str] | None = None) -> int:
     else:
         return status
     return _ERROR
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """SIGTERM and SIGHUP end the command as an exception does, so that it leaves no draft of a file."""
+
+    def stop(number: int, _: object) -> None:
+        raise SystemExit(128 + number)
+
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    is_main = threading.current_thread() is threading.main_thread()
+    caught = [number for number in numbers if is_main and signal.getsignal(number) == signal.SIG_DFL]
+    for number in caught:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in caught:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _dispatch(argv: Sequence[str]) -> int:

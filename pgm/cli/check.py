@@ -12,7 +12,7 @@ from pgm.cli.notation import is_claim
 from pgm.errors import FormatError, InvalidQuestion, PGMError
 from pgm.inference.independence import FALSE, GUARANTEED, ONLY_THESE_NUMBERS, Independence
 from pgm.io.source import read_source
-from pgm.learn.significance import implied_claims, tests_of
+from pgm.learn.significance import implied_claims, run_tests
 from pgm.models.structure import Claim
 
 _STATUS = {FALSE: 1, ONLY_THESE_NUMBERS: 3, GUARANTEED: 0}  # the worst first; 2 is for errors
@@ -23,14 +23,12 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "claims", nargs="*", default=[], metavar="CLAIM", help='like "A _|_ B, C | D, E=yes", or a file of one a line'
     )
-    parser.add_argument(
-        "--tolerance", type=float, default=1e-9, help="the largest gap that counts as none (default: 1e-9)"
-    )
+    parser.add_argument("--tolerance", type=float, help="the largest gap that counts as none (default: 1e-9)")
     parser.add_argument(
         "--data", metavar="CASES", help="test against a CSV file; without a claim, all that the graph implies"
     )
-    parser.add_argument("--alpha", type=float, default=0.05, help="the chance of any false rejection (default: 0.05)")
-    options.add_missing(parser)
+    parser.add_argument("--alpha", type=float, help="the chance of any false rejection (default: 0.05)")
+    options.add_cases(parser)
     options.add_engine(parser)
     parser.add_argument("--json", action="store_true", help="print JSON, at full precision")
     parser.epilog = (
@@ -42,13 +40,13 @@ def run(arguments: Namespace) -> int:
     typed = options.Typed(arguments)
     claims = [claim for text in arguments.claims for claim in _claims(typed, text, arguments)]
     if arguments.data:
+        options.refuse(arguments, ["tolerance", *options.ENGINE_OPTIONS], "does not go with --data")
         return _against_data(typed, claims, arguments)
     if not claims:
         raise InvalidQuestion("give a claim, or --data to test all that the graph implies")
-    engine = typed.engine()
-    verdicts = [
-        engine.independent(x, y, given, arguments.tolerance, context=context) for x, y, given, context in claims
-    ]
+    options.refuse(arguments, ["alpha", *options.CASE_OPTIONS], "goes with --data")
+    engine, tolerance = typed.engine(), options.given_in(arguments, ["tolerance"])
+    verdicts = [engine.independent(x, y, given, **tolerance, context=context) for x, y, given, context in claims]
     print(json.dumps(list(map(_data, verdicts)), indent=2) if arguments.json else "\n".join(map(repr, verdicts)))
     return next(status for word, status in _STATUS.items() if any(each.verdict == word for each in verdicts))
 
@@ -56,7 +54,7 @@ def run(arguments: Namespace) -> int:
 def _claims(typed: options.Typed, text: str, arguments: Namespace) -> list[Any]:
     if is_claim(text) or not os.path.exists(text):
         return [typed.claim(text)]
-    source, claims = read_source(text, arguments.encoding or "utf-8"), []
+    source, claims = read_source(text, arguments.encoding), []
     for number, line in enumerate(source.text.split("\n")):
         if claim := f" {line}".expandtabs().partition(" #")[0].strip():
             try:
@@ -70,10 +68,9 @@ def _claims(typed: options.Typed, text: str, arguments: Namespace) -> list[Any]:
 
 def _against_data(typed: options.Typed, claims: list[Any], arguments: Namespace) -> int:
     model = typed.model
-    declared = {name: model.variables.get(name) for name in model.structure.names}
-    cases = read_cases(arguments.data, declared, options.reading(arguments))
+    cases, alpha = read_cases(arguments.data, model.declared, typed.reading()), options.given_in(arguments, ["alpha"])
     named = [(Claim(x, y, [*given, *context]), context) for x, y, given, context in claims]
-    tests = tests_of(cases, named or [(claim, {}) for claim in implied_claims(model, cases)], arguments.alpha)
+    tests = run_tests(cases, named or [(claim, {}) for claim in implied_claims(model, cases)], **alpha)
     rejected = [test for test in tests if not test]
     if arguments.json:
         print(

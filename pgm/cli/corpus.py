@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 from pgm.errors import InvalidModel, InvalidQuestion
 from pgm.io.corpora import FORMATS, Columns, CoNLLU, CRFsuite, Format, Sentence, read_batches
@@ -14,8 +14,12 @@ from pgm.taggers.weights import Weights
 
 
 def add_reading(parser: ArgumentParser) -> None:
-    parser.add_argument("--format", choices=FORMATS, help="default: as the first sentence shows")
-    parser.add_argument("--label", metavar="COLUMN", help="of CoNLL-U, such as xpos (default: the model's, or upos)")
+    parser.add_argument("--format", choices=FORMATS, help="default: as the first sentences show")
+    parser.add_argument(
+        "--label",
+        metavar="COLUMN",
+        help="a name in CoNLL-U, or a number from 0 (default: the model's, upos or the last)",
+    )
     parser.add_argument("--encoding", help="of any file that does not say its own (default: utf-8)")
 
 
@@ -39,14 +43,12 @@ def tokens_of(
     return [each.rows for each in sentences]
 
 
-def labels_of(form: Format, sentence: Sentence, column: str | None) -> list[str]:
-    position = form.label_column(sentence, column)
-    return [row[position] for row in sentence.rows]
-
-
-def label_of(tagger: Tagger, arguments: Namespace) -> str | None:
-    """The CoNLL-U column that is asked for, or else the one that the tagger learnt."""
-    return arguments.label or (tagger.column if isinstance(tagger.column, str) else None)
+def label_of(tagger: Tagger, form: Format, arguments: Namespace) -> str | None:
+    """The label's column as it is asked for, or else as the tagger learnt it from a file of this format."""
+    if arguments.label is not None or not isinstance(tagger.column, str):
+        return cast("str | None", arguments.label)
+    is_alike = type(form) is Columns if tagger.column.isdecimal() else isinstance(form, CoNLLU)
+    return tagger.column if is_alike else None
 
 
 def load_tagger(path: str) -> Tagger:
@@ -69,7 +71,7 @@ def for_tagging(
                 f"but {form.name} is {'not ' * is_listed}in CRFsuite's format"
             )
         first, hidden = sentences[0], None
-        if isinstance(form, CoNLLU) and isinstance(tagger.column, str):
+        if isinstance(form, CoNLLU) and isinstance(tagger.column, str) and not tagger.column.isdecimal():
             hidden = form.label_column(first, tagger.column)
         if type(form) is Columns and isinstance(tagger.column, int) and len(first.rows[0]) > tagger.column + 1:
             cause = f"this line has {len(first.rows[0])} columns, but the model was trained on {tagger.column + 1}"

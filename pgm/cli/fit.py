@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from pgm.cli import options
 from pgm.io.formats import check_destination, save
-from pgm.learn import fit
+from pgm.learn.fitting import fit
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -15,16 +15,16 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--max-iterations", type=int, default=1000, metavar="N", help="default: %(default)s")
     parser.add_argument("--tolerance", type=float, default=1e-7, help="default: %(default)g")
     parser.add_argument("--seed", type=int, default=0, help="for the start of hidden variables")
-    options.add_missing(parser)
+    options.add_cases(parser)
+    options.add_max_memory(parser)
+    options.add_max_work(parser)
     options.add_scheduler(parser)
 
 
 def run(arguments: Namespace) -> None:
-    model = options.Typed(arguments).model
-    check_destination(model, arguments.output)
-    settings = {
-        name: getattr(arguments, name) for name in ("pseudocount", "max_iterations", "tolerance", "seed", "executor")
-    }
-    fitted = fit(model, arguments.data, **settings, **options.reading(arguments)._asdict())
+    typed = options.Typed(arguments)
+    check_destination(typed.model, arguments.output)
+    names = ["pseudocount", "max_iterations", "tolerance", "seed", "executor", "max_memory", "max_work"]
+    fitted = fit(typed.model, arguments.data, **options.given_in(arguments, names), **typed.reading()._asdict())
     save(fitted, arguments.output)
     print(repr(fitted.report).strip("<>"))

@@ -1,5 +1,6 @@
 """Options that several commands share, and how typed text becomes a model's names and states."""
 
+import csv
 import os
 import re
 from argparse import ArgumentParser, Namespace
@@ -8,22 +9,37 @@ from contextlib import contextmanager
 from typing import Any
 
 import pgm
+from pgm.cases.formulas import is_number
 from pgm.cases.rows import Reading
 from pgm.cli.notation import is_structure, read_structure, split_claim
 from pgm.engine.orders import HEURISTICS
 from pgm.errors import InvalidQuestion, extra
+from pgm.factors.coding import GAP, USUAL_MARKS
+from pgm.factors.spelling import Labels
 from pgm.factors.variable import Name, State, unknown_variable
-from pgm.inference.limits import MAX_MEMORY, MAX_WORK
+from pgm.inference.limits import MAX_WORK
 from pgm.io.formats import load
-from pgm.io.source import is_number
 from pgm.io.uai import load_evidence
 from pgm.models.model import Model
 
 _METHODS: dict[str, tuple[str, list[str]]] = {
-    "exact": ("VariableElimination", ["order", "max_memory", "max_work", "n_jobs", "executor", "device"]),
+    "exact": ("VariableElimination", ["order", "max_memory", "max_work", "jobs", "scheduler", "device"]),
     "loopy-bp": ("LoopyBP", ["damping", "max_iterations"]),
     "mini-bucket": ("MiniBucket", ["order", "max_entries", "max_iterations", "max_memory"]),
 }
+ENGINE_OPTIONS = sorted({name for _, names in _METHODS.values() for name in names})
+CASE_OPTIONS = ["missing", "header", "ignore", "weights", "states"]
+
+
+def given_in(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """Those of these options that were typed. None of them has a default of its own."""
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+
+
+def refuse(arguments: Namespace, names: Iterable[str], reason: str) -> None:
+    """An option that would have no effect is an error."""
+    for name in given_in(arguments, names):
+        raise InvalidQuestion(f"--{name.replace('_', '-')} {reason}")
 
 
 def add_model(parser: ArgumentParser) -> None:
@@ -33,17 +49,23 @@ def add_model(parser: ArgumentParser) -> None:
     parser.add_argument("--encoding", help="of any file that does not say its own (default: utf-8)")
 
 
-def add_resources(parser: ArgumentParser) -> None:
+def add_jobs(parser: ArgumentParser) -> None:
     parser.add_argument("--jobs", type=int, metavar="N", help="threads (default: one a core)")
-    parser.add_argument("--max-memory", default=MAX_MEMORY, metavar="SIZE", help="default: %(default)s")
+
+
+def add_max_memory(parser: ArgumentParser) -> None:
+    parser.add_argument("--max-memory", metavar="SIZE", help="default: 4GB, or half of the memory if that is less")
 
 
 def add_engine(parser: ArgumentParser) -> None:
-    parser.add_argument("--order", default="auto", help=f"auto (default), {', '.join(HEURISTICS)}, or names: A,B,C")
-    add_resources(parser)
-    parser.add_argument(
-        "--max-work", default=MAX_WORK, type=float, metavar="N", help="multiply-adds (default: %(default)g)"
-    )
+    parser.add_argument("--order", help=f"auto (default), {', '.join(HEURISTICS)}, or names: A,B,C")
+    add_jobs(parser)
+    add_max_memory(parser)
+    add_max_work(parser)
+
+
+def add_max_work(parser: ArgumentParser) -> None:
+    parser.add_argument("--max-work", type=float, metavar="N", help=f"multiply-adds (default: {MAX_WORK:g})")
 
 
 def add_methods(parser: ArgumentParser) -> None:
@@ -87,14 +109,14 @@ def add_evidence(parser: ArgumentParser) -> None:
     parser.add_argument("--evidence", metavar="FILE", help="observations in a UAI evidence file")
 
 
-def add_missing(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--missing", action="append", default=[], metavar="MARK", help="marks a gap, as an empty cell does"
-    )
-
-
-def reading(arguments: Namespace) -> Reading:
-    return Reading(arguments.encoding or "utf-8", arguments.missing)
+def add_cases(parser: ArgumentParser) -> None:
+    """The options of every command that reads a CSV file."""
+    add = parser.add_argument
+    add("--missing", action="append", metavar="MARK", help="marks a missing value, in place of NA, ? and the like")
+    add("--header", type=int, metavar="LINE", help="the header's line, from 1 (default: found)")
+    add("--ignore", action="append", metavar="COLUMN", help="a column to leave out; repeatable")
+    add("--weights", metavar="COLUMN", help="has the rows' weights (default: NumCases or _weight)")
+    add("--states", action="append", metavar="NAME=A,B,...", help="a variable's states, in order; repeatable")
 
 
 class Typed:
@@ -120,24 +142,40 @@ class Typed:
         return [self.name(text) for text in texts]
 
     def engine(self) -> Any:
-        given, order = vars(self._arguments), self._arguments.order
-        if order not in ("auto", *HEURISTICS) and ("," in order or " " in order or order in self._names):
-            order = self.names(order.split(",") if "," in order or order in self._names else order.split())
-        kind, own = _METHODS[method := given.get("method", "exact")]
-        for name in ("max_entries", "max_iterations", "damping", "device", "scheduler"):
-            if given.get(name) is not None and name.replace("scheduler", "executor") not in own:
-                raise InvalidQuestion(f"--{name.replace('_', '-')} does not go with --method {method}")
-        settings = {**given, "order": order, "n_jobs": given["jobs"]}
-        return getattr(pgm, kind)(
-            self.model, **{name: settings[name] for name in own if settings.get(name) is not None}
+        method = getattr(self._arguments, "method", "exact")
+        kind, own = _METHODS[method]
+        refuse(
+            self._arguments, [each for each in ENGINE_OPTIONS if each not in own], f"does not go with --method {method}"
         )
+        settings = given_in(self._arguments, own)
+        if "order" in settings:
+            settings["order"] = self._order(settings["order"])
+        if "jobs" in settings:
+            settings["n_jobs"] = settings.pop("jobs")
+        if settings.pop("scheduler", None):
+            settings["executor"] = self._arguments.executor
+        return getattr(pgm, kind)(self.model, **settings)
+
+    def _order(self, text: str) -> str | list[Name]:
+        if text in ("auto", *HEURISTICS) or not ("," in text or " " in text or text in self._names):
+            return text
+        return self.names(text.split(",") if "," in text or text in self._names else text.split())
+
+    def reading(self) -> Reading:
+        given = given_in(self._arguments, ["encoding", *CASE_OPTIONS])
+        states: dict[Name, list[State]] = {}
+        for name, text in map(self._setting, given.pop("states", [])):
+            if name in states:
+                raise InvalidQuestion(f"{name} needs one --states, with all its states: {name}=low,mid,high")
+            states[name] = [self._state(name, each) for each in next(csv.reader([text], skipinitialspace=True), [])]
+        return Reading(**given, states=states)
 
     def evidence(self) -> dict[str, Any]:
         """The `given` and `likelihood` arguments of a question."""
         given = self.observations_in(self._arguments.evidence)
         for name, text in map(self._setting, self._arguments.given):
             state = self._state(name, text)
-            if given.setdefault(name, state) != state:
+            if state is not GAP and given.setdefault(name, state) != state:
                 raise InvalidQuestion(f"{name} is given as both {given[name]} and {state}")
         likelihood = {}
         for name, text in map(self._setting, self._arguments.likelihood):
@@ -149,7 +187,7 @@ class Typed:
     def observations_in(self, path: str | None) -> dict[Name, State]:
         """A UAI evidence file counts variables and states by position, whatever the model's format."""
         variables, given = list(self.model.variables.values()), {}
-        for number, position in (load_evidence(path) if path else {}).items():
+        for number, position in (load_evidence(path, encoding=self._arguments.encoding) if path else {}).items():
             if number >= len(variables) or position >= variables[number].size:
                 raise InvalidQuestion(f"{path}: the model has no variable {number} with a state {position}")
             given[variables[number].name] = variables[number].states[position]
@@ -174,5 +212,6 @@ class Typed:
     def _state(self, name: Name, text: str) -> State:
         if (variable := self.model.variables.get(name)) is None:
             return text.strip()
-        spelt = {str(state): state for state in variable.states}
-        return variable.states[variable.index(spelt.get(text, spelt.get(text.strip(), text)))]
+        if text.strip() in USUAL_MARKS and Labels(variable.states).find(text) is None:
+            return GAP
+        return variable.states[variable.index(Labels(variable.states).find(text, text))]

@@ -17,7 +17,7 @@ def configure(parser: ArgumentParser) -> None:
     add_questions(parser).add_argument("--rank", action="store_true", help="what to observe next to learn about NAME")
     parser.add_argument("--rows", metavar="CASES", help="answer for each row of a CSV file, and write CSV")
     parser.add_argument("-o", "--output", metavar="FILE", help="for the answers to --rows (default: standard output)")
-    options.add_missing(parser)
+    options.add_cases(parser)
     options.add_methods(parser)
 
 
@@ -46,13 +46,14 @@ def run(arguments: Namespace) -> None:
         raise InvalidQuestion(
             f"--method {arguments.method} answers marginals, --argmax and --log-partition, for one case"
         )
+    if arguments.question == "log_partition" and arguments.names:
+        raise InvalidQuestion("--log-partition is about all the variables, so it takes no names")
     if arguments.rows:
         if arguments.json or arguments.rank or arguments.top is not None or arguments.question == "marginal":
             raise InvalidQuestion("--rows goes with marginals, --argmax or --log-partition, and writes CSV")
         tables.answer_rows(arguments)
         return
-    if arguments.output:
-        raise InvalidQuestion("-o goes with --rows")
+    options.refuse(arguments, ["output", *options.CASE_OPTIONS], "goes with --rows")
     typed = options.Typed(arguments)
     engine, evidence, names = typed.engine(), typed.evidence(), typed.names(arguments.names) or None
     data: dict[str, Any]

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pgm.cli import options, tables
 from pgm.inference.settings import checked_count, seeded
 
-_CELLS_PER_BLOCK = 2**22
+_MOST_CELLS = 2**22
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -25,9 +25,9 @@ def run(arguments: Namespace) -> None:
         typed.evidence(),
         typed.names(arguments.names) or list(typed.model.variables),
     )
-    per_block = max(1, _CELLS_PER_BLOCK // max(len(names), 1))
+    per_block = tables.rows_per_block(len(names), engine.max_memory, _MOST_CELLS)
     engine.sample(0, names, **evidence)  # any error comes before the header does
     with tables.csv_output(arguments.output, names) as write:
         for start in range(0, n, per_block):
             drawn = engine.sample(min(per_block, n - start), names, **evidence, seed=random)
-            write([tables.as_text(column.tolist()) for column in drawn.values()])
+            write([tables.state_cells(column) for column in drawn.values()])

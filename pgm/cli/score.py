@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from pgm.cli import corpus, tag
+from pgm.cli import corpus, options, tag
 from pgm.errors import FormatError, InvalidQuestion
 from pgm.io.corpora import Columns, CRFsuite, Format, Sentence, read_batches
 from pgm.taggers.scoring import Counts, evaluate
@@ -20,6 +20,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("predicted", nargs="?", metavar="PREDICTED", help="the same tokens with other labels")
     parser.add_argument("--model", metavar="MODEL", help="predict with this tagger")
     parser.add_argument("--json", action="store_true", help="print JSON, with shares from 0 to 1")
+    parser.add_argument(
+        "--strict", action="store_true", help="count only well-formed entities, as seqeval's strict mode"
+    )
     tag.add_decoding(parser)
     corpus.add_reading(parser)
 
@@ -27,8 +30,10 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     if arguments.model and arguments.predicted:
         raise InvalidQuestion("give either a file of predictions or --model")
+    if not arguments.model:
+        options.refuse(arguments, ["decoder", "constraints", "jobs", "max_memory"], "goes with --model")
     pairs = list((_by_model if arguments.model else _in_two_files if arguments.predicted else _in_one_file)(arguments))
-    result = evaluate([gold for gold, _ in pairs], [predicted for _, predicted in pairs])
+    result = evaluate([gold for gold, _ in pairs], [predicted for _, predicted in pairs], strict=arguments.strict)
     if not arguments.json:
         print(result)
         return
@@ -52,8 +57,8 @@ def _sentences(path: str, kind: str | None, arguments: Namespace) -> Iterator[tu
 def _by_model(arguments: Namespace) -> Iterator[Pair]:
     tagger = tag.decoding_tagger(arguments)
     for form, sentences, x in corpus.for_tagging(tagger, arguments.gold, arguments):
-        for sentence, labels in zip(sentences, tagger.predict(x, arguments.decoder), strict=True):
-            yield corpus.labels_of(form, sentence, corpus.label_of(tagger, arguments)), list(map(str, labels))
+        for sentence, labels in zip(sentences, tagger.predict(x, arguments.decoder or "viterbi"), strict=True):
+            yield form.labels(sentence, corpus.label_of(tagger, form, arguments)), list(map(str, labels))
 
 
 def _in_one_file(arguments: Namespace) -> Iterator[Pair]:
@@ -62,7 +67,10 @@ def _in_one_file(arguments: Namespace) -> Iterator[Pair]:
         if type(form) is not Columns:
             raise InvalidQuestion(f"{form.name} has one label a token; give a file of predictions too, or --model")
         last, name = form.label_column(sentence, None), form.name
-        gold, predicted = ([row[column] for row in sentence.rows] for column in (last - 1, last))
+        own = last - 1 if arguments.label is None else form.label_column(sentence, arguments.label)
+        if own == last:
+            raise InvalidQuestion("the last column has the predictions, so --label must name another")
+        gold, predicted = ([row[column] for row in sentence.rows] for column in (own, last))
         golds.update(gold)
         predictions.update(predicted)
         yield gold, predicted
@@ -82,5 +90,9 @@ def _in_two_files(arguments: Namespace) -> Iterator[Pair]:
             raise predicted[0].error(
                 predicted[1].first_line, f"the words are not those at line {gold[1].first_line} of {gold[0].name}"
             )
-        wanted, found = (corpus.labels_of(form, sentence, arguments.label) for form, sentence in (gold, predicted))
-        yield wanted, found
+        # Tagging a file of columns adds one, which has the predictions.
+        is_alike = type(gold[0]) is type(predicted[0]) and len(gold[1].rows[0]) == len(predicted[1].rows[0])
+        yield (
+            gold[0].labels(gold[1], arguments.label),
+            predicted[0].labels(predicted[1], arguments.label if is_alike else None),
+        )

@@ -31,9 +31,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def add_decoding(parser: ArgumentParser) -> None:
-    parser.add_argument("--decoder", choices=DECODERS, default="viterbi", help="default: viterbi")
-    parser.add_argument("--constraints", metavar="SCHEME", help="IOB2 or BIOES (default: as in training)")
-    options.add_resources(parser)
+    parser.add_argument("--decoder", choices=DECODERS, help="default: viterbi")
+    parser.add_argument("--constraints", metavar="SCHEME", help="IOB2, BIOES or BMES (default: as in training)")
+    options.add_jobs(parser)
+    options.add_max_memory(parser)
 
 
 def decoding_tagger(arguments: Namespace) -> Any:
@@ -42,12 +43,16 @@ def decoding_tagger(arguments: Namespace) -> Any:
 
 
 def run(arguments: Namespace) -> None:
-    if arguments.n_best is not None and (arguments.n_best < 1 or arguments.decoder != "viterbi"):
+    if arguments.n_best is not None and (arguments.n_best < 1 or arguments.decoder == "marginal"):
         raise InvalidQuestion("--n-best takes a number from 1, and goes with the Viterbi decoder")
     tagger = decoding_tagger(arguments)
     with writing(arguments.output) if arguments.output else nullcontext(sys.stdout.buffer) as file:
         for path in arguments.data:
             for form, sentences, x in corpus.for_tagging(tagger, path, arguments):
+                if not isinstance(form, CoNLLU):
+                    options.refuse(
+                        arguments, ["label"], "is for CoNLL-U; other formats get the labels as a last column"
+                    )
                 answers = [each for batch in tagger.answers(x, partial(_answers, arguments)) for each in batch]
                 heading = "# rank = {}\n# probability = {:.6g}" if isinstance(form, CoNLLU) else "# {} {:.6g}"
                 lines = []
@@ -55,7 +60,7 @@ def run(arguments: Namespace) -> None:
                     for rank, (labels, probability) in enumerate(paths):
                         lines += [] if probability is None else [heading.format(rank, probability)]
                         lines += form.tagged(
-                            sentence, corpus.label_of(tagger, arguments), list(map(str, labels)), notes
+                            sentence, corpus.label_of(tagger, form, arguments), list(map(str, labels)), notes
                         )
                         lines.append("")
                 file.write(("\n".join(lines) + "\n").encode())
@@ -69,7 +74,9 @@ def _answers(arguments: Namespace, chain: Chain) -> list[_Answer]:
         found = chain.top_k(arguments.n_best)
         paths = [[(each.assignment.tolist(), math.exp(each.log_probability)) for each in best] for best in found]
     else:
-        paths = [[(labels, None)] for labels in by_sentence(chain, DECODERS[arguments.decoder](chain).tolist())]
+        paths = [
+            [(labels, None)] for labels in by_sentence(chain, DECODERS[arguments.decoder or "viterbi"](chain).tolist())
+        ]
     if not arguments.marginals:
         return [_Answer(each, None) for each in paths]
     forms = [str(label).replace("%", "%%") + "/%.6f" for label in chain.labels]

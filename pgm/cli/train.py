@@ -5,7 +5,7 @@ from typing import Any
 
 from pgm.cli import corpus, options
 from pgm.errors import InvalidQuestion
-from pgm.io.corpora import CoNLLU, read_batches
+from pgm.io.corpora import CONLLU_COLUMNS, CoNLLU, read_batches
 from pgm.io.formats import check_destination, save
 from pgm.taggers.hmm import HMMTagger
 from pgm.taggers.loglinear import CRF, LogLinear
@@ -23,7 +23,7 @@ _PARAMETERS: dict[str, dict[str, Any]] = {
     "all_possible_states": {"action": "store_true", "help": "a weight for each attribute with every label"},
     "all_possible_transitions": {"action": "store_true", "help": "a weight for every pair of labels"},
     "transition_attributes": {"action": "append", "metavar": "START", "help": "these attributes score pairs too"},
-    "constraints": {"metavar": "SCHEME", "help": "IOB2 or BIOES, in training and in tagging"},
+    "constraints": {"metavar": "SCHEME", "help": "IOB2, BIOES or BMES, in training and in tagging"},
     "max_iterations": {"type": int, "metavar": "N", "help": "default: 2000"},
     "delta": {"type": float, "help": "stop when ten iterations gain less than this share (default: 4e-5)"},
     "verbose": {"action": "store_true", "help": "print the objective at each iteration"},
@@ -39,7 +39,8 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--warm-start", metavar="MODEL", help="start from this tagger's weights")
     parser.add_argument("--missing", action="append", default=[], metavar="MARK", help="stands for an unknown label")
     corpus.add_reading(parser)
-    options.add_resources(parser)
+    options.add_jobs(parser)
+    options.add_max_memory(parser)
     options.add_scheduler(parser)
 
 
@@ -53,7 +54,7 @@ def run(arguments: Namespace) -> None:
     if strangers := given.keys() - tagger.defaults().keys():
         raise InvalidQuestion(f"{_flag(min(strangers))} does not go with --model {arguments.model}")
     check_destination(tagger, arguments.output)
-    template = read_template(given["template"], arguments.encoding or "utf-8") if "template" in given else None
+    template = read_template(given["template"], arguments.encoding) if "template" in given else None
     tagger.set_params(**given | ({"template": template.text + "\n"} if template else {}))
     if arguments.warm_start:
         if not isinstance(earlier := corpus.load_tagger(arguments.warm_start), LogLinear):
@@ -62,21 +63,24 @@ def run(arguments: Namespace) -> None:
     x, y = [], []
     for path in arguments.data:
         for form, sentences in read_batches(path, arguments.format, arguments.encoding):
-            tagger.column = column = form.label_column(sentences[0], arguments.label)
+            column = form.label_column(sentences[0], arguments.label)
             x += corpus.tokens_of(form, sentences, template, column)
-            marks = dict.fromkeys([*arguments.missing, ""])
+            y += [_without_marks(form.labels(each, arguments.label), arguments.missing) for each in sentences]
             if isinstance(form, CoNLLU):
-                tagger.column = (arguments.label or "upos").lower()
-                marks |= {"_": None} if tagger.column in ("upos", "xpos") else {}
-            y += [
-                list(map(marks.get, each, each))
-                for each in (corpus.labels_of(form, s, arguments.label) for s in sentences)
-            ]
+                tagger.column = CONLLU_COLUMNS[column]
+            else:  # as text if it is not the last, since it then has to be named
+                tagger.column = column if column == form.label_column(sentences[0], None) else str(column)
     save(tagger.fit(x, y), arguments.output)
     summary = f"{len(x):,} sentences, {sum(map(len, x)):,} tokens, {len(tagger.classes_):,} labels"
     if isinstance(tagger, LogLinear):
         summary += f", {tagger.n_weights_:,} weights; {repr(tagger.report_).strip('<>')}"
     print(summary)
+
+
+def _without_marks(labels: list[Any], missing: list[str]) -> list[Any]:
+    """In place, since the list may carry its sentence's weight."""
+    labels[:] = [None if label in missing else label for label in labels]
+    return labels
 
 
 def _flag(name: str) -> str:

@@ -19,6 +19,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    if arguments.task != "MMAP":
+        options.refuse(arguments, ["query"], "goes with --task MMAP")
     typed = options.Typed(arguments)
     engine, given = typed.engine(), typed.observations_in(arguments.evidence)
     variables = list(typed.model.variables.values())
@@ -45,7 +47,7 @@ def _query(arguments: Namespace, n_variables: int) -> list[int]:
     path = arguments.query or f"{arguments.model.removesuffix('.gz')}.query"
     if not arguments.query and not Path(path).exists():
         raise InvalidQuestion(f"MMAP needs its query variables: give --query FILE, or put them in {path}")
-    asked = load_query(path)
+    asked = load_query(path, arguments.encoding)
     if max(asked, default=0) >= n_variables:
         raise InvalidQuestion(f"{path}: the model has no variable {max(asked)}")
     return asked

@@ -32,7 +32,7 @@ def draw(
         picture = draw_model(subject, given, likelihood, posteriors, None if verdict is None else _graph_part(verdict))
     elif not isinstance(subject, Chain | Separation | Independence):
         raise InvalidQuestion(f"draw takes a model, a verdict or a chain, not a {type(subject).__name__}")
-    elif given or likelihood or posteriors or verdict is not None:
+    elif posteriors or any(each is not None for each in (given, likelihood, verdict)):
         raise InvalidQuestion("given, likelihood, posteriors and verdict are for drawing a model")
     elif isinstance(subject, Chain):
         picture = draw_trellis(subject)

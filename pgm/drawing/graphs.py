@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pgm.drawing.picture import BAR, MARK, SHADE, Picture, check_size, text
+from pgm.drawing.picture import BAR, MARK, SHADE, Picture, check_size, rounded, text
 from pgm.errors import InvalidQuestion
 from pgm.factors.factor import Factor
-from pgm.factors.variable import Name, as_mapping, as_names
+from pgm.factors.variable import Name, as_mapping, as_names, is_mapping
 from pgm.inference.evidence import Given, Likelihood
 from pgm.inference.variable_elimination import VariableElimination
 from pgm.models.model import Model
@@ -28,17 +28,16 @@ def draw_model(
     model: Model, given: Given, likelihood: Likelihood, posteriors: bool, verdict: Separation | None
 ) -> Picture:
     """Without posteriors, `given` may be just names."""
-    states = as_mapping(given, "given") if posteriors or isinstance(given, Mapping) else {}
-    shaded = list(states) or as_names([] if given is None or isinstance(given, Mapping) else given)
+    states = model.observed(given) if posteriors or is_mapping(given) else {}
+    shaded = list(states) if given is None or is_mapping(given) else as_names(given)
     model.check_known([*shaded, *as_mapping(likelihood, "likelihood")])
     check_size(len(model.structure.names), 0)
     if verdict is not None and not all(b in model.structure.adjacent(a) for a, b in _path_in(model, verdict)):
         raise InvalidQuestion("the verdict is about another graph")
     looks: dict[Name, dict[str, Any]] = {name: {"fillcolor": SHADE} for name in shaded}
-    for name in likelihood or ():
+    for name in as_mapping(likelihood, "likelihood"):
         looks.setdefault(name, {"fillcolor": "#eeeeee"})
-    for name in states.keys() & model.variables.keys():
-        model.variables[name].index(states[name])
+    for name in states:
         looks[name]["markup"] = f"{text(name)} = {text(states[name])}"
     if posteriors:
         for name, marginal in VariableElimination(model).marginals(given=given, likelihood=likelihood).items():
@@ -95,12 +94,15 @@ def _bars(marginal: Factor) -> str:
     """A table of the likeliest states, in their own order, each with a bar."""
     (variable,), chances = marginal.variables, marginal.values
     shown = np.sort(np.argsort(-chances, kind="stable")[:_MOST_BARS])
-    rows = [(text(variable.states[position]), chances[position]) for position in shown]
+    rows = [(text(variable.states[position]), [position]) for position in shown]
     if variable.size > len(shown):
-        rows.append((f"{variable.size - len(shown):,} more", np.delete(chances, shown).sum()))
+        rows.append((f"{variable.size - len(shown):,} more", np.delete(np.arange(variable.size), shown).tolist()))
+    is_possible = marginal.log_values > -np.inf
     lines = [f'<TD COLSPAN="3"><B>{text(variable.name)}</B></TD>']
-    for state, chance in rows:
-        lines.append(f'<TD ALIGN="RIGHT">{state}</TD><TD>{_bar(chance)}</TD><TD ALIGN="RIGHT">{chance:.1%}</TD>')
+    for state, positions in rows:
+        chance, n_possible = chances[positions].sum(), is_possible[positions].sum()
+        figure = text(rounded(chance, ".1%", 0.001, n_possible == 0, n_possible == is_possible.sum()))
+        lines.append(f'<TD ALIGN="RIGHT">{state}</TD><TD>{_bar(chance)}</TD><TD ALIGN="RIGHT">{figure}</TD>')
     return f'<TABLE BORDER="0" CELLSPACING="1" CELLPADDING="1"><TR>{"</TR><TR>".join(lines)}</TR></TABLE>'
 
 

@@ -68,6 +68,15 @@ def text(value: object) -> str:
     return html.escape(shown).replace("\\", "\\\\") or " "
 
 
+def rounded(chance: float, form: str, step: float, is_impossible: bool, is_certain: bool) -> str:
+    """Only zero is written as zero, and only one as one. `step` is the least that `form` shows."""
+    if chance < step and not is_impossible:
+        return f"<{step:{form}}"
+    if chance > 1.0 - step and not is_certain:
+        return f">{1.0 - step:{form}}"
+    return format(chance, form)
+
+
 def check_size(n_nodes: int, n_edges: int) -> None:
     if n_nodes > MOST_NODES or n_edges > MOST_EDGES:
         raise TooLarge(

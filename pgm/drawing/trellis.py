@@ -3,7 +3,7 @@
 import numpy as np
 
 from pgm.chains.chain import Chain
-from pgm.drawing.picture import BAR, FAINT, INK, MARK, Picture, check_size, text
+from pgm.drawing.picture import BAR, FAINT, INK, MARK, Picture, check_size, rounded, text
 from pgm.errors import InvalidQuestion
 
 _COLUMN, _ROW = 1.1, 0.7  # inches
@@ -18,6 +18,7 @@ def draw_trellis(chain: Chain) -> Picture:
     if np.isnan(marginals).any():
         raise InvalidQuestion("the sequence is impossible, so it has no trellis")
     best = [chain.labels.index(label) for label in chain.argmax().assignment]
+    is_possible = chain.max_marginals() > -np.inf
     picture = Picture("neato", False, splines="line", outputorder="edgesfirst")
 
     def place(column: float, row: float) -> str:
@@ -36,8 +37,9 @@ def draw_trellis(chain: Chain) -> Picture:
                 "fontsize": 10,
                 **outline,
             }
+            figure = rounded(chance, ".2f", 0.01, not is_possible[t, row], is_possible[t].sum() == 1)
             picture.add_node(
-                f"{t}_{row}", f"{chance:.2f}", shape="circle", width=0.48, fixedsize="true", pos=place(t, row), **look
+                f"{t}_{row}", text(figure), shape="circle", width=0.48, fixedsize="true", pos=place(t, row), **look
             )
     for t, before, after in np.argwhere(pairs >= _FAINTEST_STEP).tolist():
         if [before, after] != best[t : t + 2]:

@@ -6,7 +6,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core.imputils import impl_ret_borrowed
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from pgm.engine import lanes
@@ -49,7 +48,9 @@ def _part(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     view = context.make_array(signature.return_type)(context, builder, values[0])
     view.data, view.nitems = builder.gep(view.data, [values[1]]), values[2]
     view.shape = builder.insert_value(view.shape, values[2], 0)
-    return impl_ret_borrowed(context, builder, signature.return_type, view._getvalue())
+    if context.enable_nrt:  # the view shares its array's memory
+        context.nrt.incref(builder, signature.return_type, view._getvalue())
+    return view._getvalue()
 
 
 @_implement(lanes.load, _LANES, types.Array, types.int64)

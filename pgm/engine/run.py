@@ -12,6 +12,7 @@ import numpy as np
 from pgm.engine.contraction.offsets import Scratch
 from pgm.engine.hardware import Hardware
 from pgm.engine.k_best import best_first
+from pgm.engine.machine import n_cores
 from pgm.engine.plan import Plan
 from pgm.engine.progress import Progress
 from pgm.engine.ragged import Floats, Ints
@@ -19,7 +20,7 @@ from pgm.engine.scaling import Workspace
 from pgm.engine.semirings import LOG_SUM, PLAIN_SUM
 from pgm.engine.sweep import contract_share, sweep
 from pgm.engine.tables import Tables
-from pgm.engine.threads import map_in_threads, n_cores
+from pgm.engine.threads import map_in_threads
 from pgm.engine.traceback import trace_best, trace_samples
 
 # Fresh memory costs a page fault every few hundred entries, so some workspaces outlive their runs.

@@ -25,8 +25,8 @@ _EFFORT_PER_CALL = 1e10
 _N_ANNEALERS = 2  # on any number of cores
 BRIEF_EFFORT, FULL_EFFORT = 4e9, 4e11  # about a third of a second, and half a minute
 WAYS_OUT = (
-    "observe more variables, ask about fewer, try another order, "
-    "or approximate with pgm.LoopyBP or pgm.MiniBucket (--method loopy-bp or mini-bucket)"
+    "observe more variables, ask about fewer, or try another order; for one case's marginals, argmax or log Z, "
+    "you can approximate with pgm.LoopyBP or pgm.MiniBucket (pgm query --method loopy-bp or mini-bucket)"
 )
 
 
@@ -37,6 +37,7 @@ class Budget(NamedTuple):
     work: float = math.inf  # multiply-adds
     effort: float = FULL_EFFORT
     n_jobs: int | None = None
+    ways_out: str = WAYS_OUT  # what a refusal advises
 
 
 class Forward(NamedTuple):
@@ -56,7 +57,7 @@ def seconds_to_interpret(scopes: Ragged) -> float:
 
 
 def following(order: Ints) -> Strategy:
-    return lambda task, inputs, _: _or_refuse(_bucketed(task, inputs, order, eager=False))
+    return lambda task, inputs, budget: _or_refuse(_bucketed(task, inputs, order, eager=False), budget)
 
 
 def greedily(heuristic: int) -> Strategy:
@@ -65,7 +66,7 @@ def greedily(heuristic: int) -> Strategy:
 
 def search(task: Task, inputs: Inputs, budget: Budget) -> Forward:
     """Greedy trials and then annealing, for as long as the cost of the run makes them worth it."""
-    best = _or_refuse(_bucketed(task, inputs, greedy(task, inputs, MIN_SIZE), eager=True))
+    best = _or_refuse(_bucketed(task, inputs, greedy(task, inputs, MIN_SIZE), eager=True), budget)
     if _cost(task, best, budget) * _EFFORT_PER_RUN >= _TRIAL_COST_PER_AXIS * len(inputs.scopes.items):
         best = _annealed(task, _best_trial(task, inputs, best, budget), budget)
     return _in_its_own_order(best)
@@ -162,10 +163,10 @@ def _bucketed(task: Task, inputs: Inputs, order: Ints, eager: bool) -> Forward |
     return Forward(steps, costs_of.costing(seconds)(steps, sizes), order) if len(steps.left) else None
 
 
-def _or_refuse(forward: Forward | None) -> Forward:
+def _or_refuse(forward: Forward | None, budget: Budget) -> Forward:
     if forward is None:
         raise TooLarge(
             f"this elimination needs a table of more than 2^{HOPELESS_BITS} entries, which is past any limit; "
-            f"{WAYS_OUT}"
+            f"{budget.ways_out}"
         )
     return forward

@@ -55,7 +55,7 @@ def add(semiring: int, a: float, b: float) -> float:
         return high
     low = b if a > b else a
     # The smaller term is often too small to count; this test also passes over -inf.
-    return high + math.log1p(math.exp(low - high)) if low > high - 50.0 else high
+    return high + math.log1p(math.exp(low - high)) if low - high > -50.0 else high
 
 
 @helper(inline=True)

@@ -5,27 +5,43 @@ never changes a result.
 """
 
 import os
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
+from pgm.engine.machine import n_cores
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
-def n_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+class _Pool:
+    """The standard pool refuses work once the main thread has ended, and Ctrl-C can leave its locks held."""
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._n_threads = 0
+
+    def run_on(self, n_threads: int, job: Callable[[], None]) -> None:
+        with suppress(RuntimeError):  # no more threads can start, so the caller does more of the work
+            while self._n_threads < n_threads:
+                threading.Thread(target=self._serve, name="pgm", daemon=True).start()
+                self._n_threads += 1
+        for _ in range(min(n_threads, self._n_threads)):
+            self._jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            self._jobs.get()()
 
 
 @cache
-def _pool(process: int) -> "ThreadPoolExecutor":
+def _pool(process: int) -> _Pool:
     """Keyed by process, because a forked child inherits a pool but not its threads."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    return ThreadPoolExecutor(max(n_cores(), 4), thread_name_prefix="pgm")
+    return _Pool()
 
 
 def map_in_threads(function: Callable[[T], R], pieces: Sequence[T], n_jobs: int | None = None) -> list[R]:
@@ -35,6 +51,8 @@ def map_in_threads(function: Callable[[T], R], pieces: Sequence[T], n_jobs: int 
         return [function(piece) for piece in pieces]
     results: list[Any] = [None] * len(pieces)
     waiting = list(reversed(range(len(pieces))))
+    errors: list[BaseException] = []
+    busy: list[threading.Lock] = []  # one for each helper that has started, held while it works
 
     def work() -> None:
         try:
@@ -47,11 +65,22 @@ def map_in_threads(function: Callable[[T], R], pieces: Sequence[T], n_jobs: int 
         finally:
             waiting.clear()  # after an error or Ctrl-C, the others stop at their next piece
 
-    helpers = [_pool(os.getpid()).submit(work) for _ in range(n_threads - 1)]
+    def help_out() -> None:
+        with (lock := threading.Lock()):
+            busy.append(lock)
+            try:
+                work()
+            except BaseException as error:
+                errors.append(error)
+
     try:
+        _pool(os.getpid()).run_on(n_threads - 1, help_out)
         work()
     finally:
-        for future in helpers:
-            if not future.cancel():
-                future.result()
+        waiting.clear()
+        for lock in busy:
+            with lock:
+                pass
+    if errors:
+        raise errors[0]
     return results

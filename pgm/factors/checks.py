@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pgm.engine.ragged import Floats
 from pgm.errors import InvalidModel, TooLarge, listing
+from pgm.factors.aligning import aligned, spell
 from pgm.factors.variable import Variable, repeated
 
 MOST_ENTRIES = 2**29  # of one Factor: 4 GB
@@ -38,7 +40,7 @@ def checked_shape(variables: Sequence[Variable]) -> tuple[int, ...]:
     return shape
 
 
-def as_floats(table: ArrayLike, what: str) -> Floats:
+def as_floats(table: Any, what: str) -> Floats:
     """A private copy of a table."""
     try:
         array = np.asarray(table)
@@ -49,10 +51,19 @@ def as_floats(table: ArrayLike, what: str) -> Floats:
     raise InvalidModel(f"{what} must be a rectangular array of real numbers")
 
 
-def checked_table(variables: Sequence[Variable], table: ArrayLike, in_logs: bool, what: str = "") -> Floats:
-    what = what or describe(variables)
-    array = as_floats(table, what)
-    shape = tuple(variable.size for variable in variables)
+def frozen(table: ArrayLike) -> Floats:
+    """The same memory, read-only."""
+    array = np.asarray(table, order="C")
+    array.setflags(write=False)
+    return array
+
+
+def checked_table(
+    variables: Sequence[Variable], table: Any, in_logs: bool, what: str = "", by_name: bool = True
+) -> Floats:
+    """The one way in for a user's table: aligned by any labels, copied and checked."""
+    what, shape = what or describe(variables), checked_shape(variables)
+    array = as_floats(aligned(variables, table, what, by_name), what)
     if array.shape != shape:
         axes = " x ".join(f"{variable.name!r} ({variable.size})" for variable in variables) or "a single number"
         raise InvalidModel(f"{what} has the shape {array.shape} but needs {shape}: {axes}{_hint(array.shape, shape)}")
@@ -78,9 +89,3 @@ def _hint(found: tuple[int, ...], needed: tuple[int, ...]) -> str:
 
 def describe(variables: Sequence[Variable]) -> str:
     return f"the factor over ({listing(variable.name for variable in variables)})"
-
-
-def spell(variables: Sequence[Variable], positions: ArrayLike) -> str:
-    """Positions along the variables' axes, in words."""
-    pairs = zip(variables, np.ravel(positions), strict=True)
-    return ", ".join(f"{variable.name}={variable.states[position]}" for variable, position in pairs)

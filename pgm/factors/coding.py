@@ -1,61 +1,165 @@
-"""Whole columns of state labels, to positions and back."""
+"""The one rule that turns observed values into positions of states, and the way back.
 
-from collections.abc import Iterable
+A value is, in this order: a state as it is; a mark that the user named as missing; a state in
+another spelling; one of the usual marks of a missing value; or else an error.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pgm.engine.ragged import Bools, Ints
-from pgm.errors import InvalidQuestion, UnknownName
-from pgm.factors.variable import State, Variable
+from pgm.errors import InvalidQuestion, UnknownName, listing
+from pgm.factors.spelling import folded, is_missing
+from pgm.factors.variable import Name, State, Variable, as_mapping
 
 GAP = float("nan")  # missing, even for a variable that has None among its states
+# As R, pandas, Excel, Weka and Netica write a missing value.
+USUAL_MARKS = frozenset(["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "?", "*"])
+
+Missing: TypeAlias = State | Iterable[State] | None
+Column: TypeAlias = NDArray[Any] | list[State]
 
 
-def as_column(values: Iterable[State], what: str) -> NDArray[Any] | list[State]:
-    """A flat array, or a list in which None stands for anything masked."""
-    if not isinstance(values, Iterable):
-        raise InvalidQuestion(f"{what} must be a sequence, not {values!r}")
-    if not hasattr(values, "__array__"):
-        return list(values)
-    array = np.asanyarray(values)
-    if array.ndim != 1 and array.shape[1:] != (1,):
-        raise InvalidQuestion(f"{what} must be one flat sequence, not of shape {array.shape}; lay several end to end")
-    flat = array.reshape(-1)
-    return flat if flat.dtype.kind in "iu" and not np.ma.isMaskedArray(flat) else list(flat.tolist())
+class Marks(NamedTuple):
+    """What stands for a missing value besides None and NaN, unless it is a state."""
+
+    named: frozenset[Any] = frozenset()
+    usual: frozenset[str] = frozenset()
+
+    @classmethod
+    def in_cases(cls, missing: Missing = None) -> "Marks":
+        """An empty cell is always missing. The user's marks replace the other usual ones."""
+        usual = USUAL_MARKS if missing is None else frozenset()
+        return cls(cls.in_sequences(missing).named, usual | {""})
+
+    @classmethod
+    def in_sequences(cls, missing: Missing = None) -> "Marks":
+        """Any text may be a symbol, so only the user's marks count."""
+        return cls(frozenset(map(_mark, as_marks(missing))))
+
+    def names(self, value: State) -> bool:
+        return bool(self.named) and _mark(value) in self.named
+
+    def cover(self, value: State) -> bool:
+        is_usual = isinstance(value, str) and value.strip() in self.usual
+        return is_usual or is_missing(value) or self.names(value)
 
 
-def is_missing(value: object) -> bool:
-    """None, NaN, or pandas' NA, which is known by name so that pandas need not be imported."""
-    return (
-        value is None or (isinstance(value, float | np.floating) and value != value) or type(value).__name__ == "NAType"
-    )
+def as_marks(missing: Missing) -> list[State]:
+    """One mark or several, as a list."""
+    if missing is None:
+        return []
+    return [missing] if isinstance(missing, str) or not isinstance(missing, Iterable) else list(missing)
 
 
-def encode(variable: Variable, values: Iterable[State], what: str, may_be_missing: bool = True) -> Ints:
-    """Each label's position. A missing one (None, NaN or masked, unless that is a state) gets the size."""
-    column = as_column(values, what)
+def _mark(value: State) -> Any:
+    """-999, -999.0 and "-999" are one mark, but "n" and "N" are two."""
+    spelling = folded(value)
+    return spelling if isinstance(spelling, float) else str(value).strip()
+
+
+NO_MARKS, IN_CASES = Marks(), Marks.in_cases()
+
+
+def position_of(variable: Variable, value: State, marks: Marks) -> int:
+    """The position of an observed value's state, or the variable's size if it is missing."""
+    try:
+        return variable.positions[value]
+    except (KeyError, TypeError):
+        if is_missing(value) or marks.names(value):
+            return variable.size
+    try:
+        return variable.index(value)
+    except UnknownName:
+        if marks.cover(value):
+            return variable.size
+        raise
+
+
+def observed_in(given: Any, what: str = "given") -> dict[Name, State]:
+    """Evidence without its None and NaN, for where the variables' states are not known yet."""
+    return {name: state for name, state in as_mapping(given, what).items() if not is_missing(state)}
+
+
+def encode(
+    variable: Variable,
+    column: Column,
+    marks: Marks,
+    place: Callable[[int], str],
+    written: Mapping[str, int] | None = None,
+) -> Ints:
+    """`position_of` for a whole column. `place` says where a row is, for a message.
+
+    `written` has the positions of states that a file spells in its own way.
+    """
     if isinstance(column, np.ndarray):
         positions = column.astype(np.int64)
         # Read as unsigned, a negative number is huge, so one pass checks both ends.
         if variable.counts_from_zero and positions.view(np.uint64).max(initial=0) < variable.size:
             return positions
         column = column.tolist()
-    known = {None: variable.size, GAP: variable.size, **variable.positions} if may_be_missing else variable.positions
+    size = variable.size
+    known = {None: size, GAP: size, **dict.fromkeys(marks.usual & {""}, size), **variable.positions, **(written or {})}
     try:
         positions = np.fromiter(map(known.get, column, repeat(-1)), np.int64, len(column))
     except TypeError:  # something is not hashable
         positions = np.full(len(column), -1)
-    for place in (positions < 0).nonzero()[0].tolist():
-        value = column[place]
-        try:
-            positions[place] = variable.size if may_be_missing and is_missing(value) else variable.index(value)
-        except UnknownName as error:
-            hint = "; lay several sequences end to end, with lengths=" if isinstance(value, list | np.ndarray) else ""
-            raise UnknownName(f"at position {place} of {what}, {error}{hint}") from None
+    (others,) = (positions < 0).nonzero()
+    found, by_spelling = [], dict[str, int]()
+    for row in others.tolist():
+        spelling = repr(column[row])
+        if spelling not in by_spelling:
+            try:
+                by_spelling[spelling] = position_of(variable, column[row], marks)
+            except UnknownName:
+                raise UnknownName(
+                    f"{place(row)}: there is no state {column[row]!r:.80}; "
+                    f"the states are {listing(variable.states, 30)}{_hint(column[row], marks)}"
+                ) from None
+        found.append(by_spelling[spelling])
+    positions[others] = found
     return positions
+
+
+def _hint(value: State, marks: Marks) -> str:
+    if marks.usual:
+        return "; if it marks a missing value, name it in missing= (--missing)"
+    is_sequence = isinstance(value, list | np.ndarray)
+    return "; lay several sequences end to end, with lengths=" if is_sequence else ""
+
+
+def encode_sequence(variable: Variable, values: Iterable[State], what: str, marks: Marks = NO_MARKS) -> Ints:
+    return encode(variable, as_column(values, what), marks, lambda row: f"at position {row} of {what}")
+
+
+def as_column(values: Any, what: str) -> Column:
+    """A flat array of integers, or a list in which anything masked is None.
+
+    A table of one column, such as [[1], [2]], is that column.
+    """
+    if not hasattr(values, "__iter__"):
+        raise InvalidQuestion(f"{what} must be a sequence, not {values!r}")
+    if not hasattr(values, "__array__"):
+        column = list(values)
+        if isinstance(next((row for row in column if row is not None), None), list | np.ndarray):
+            return [row[0] if isinstance(row, list | np.ndarray) and np.shape(row) == (1,) else row for row in column]
+        return column
+    if hasattr(values, "columns") and len(values.columns) == 1:
+        values = values[values.columns[0]]
+    if hasattr(values, "cat") and hasattr(values.cat, "codes"):  # pandas would make integer bins floats
+        categories = np.fromiter([*values.cat.categories, GAP], object)
+        return list(categories[values.cat.codes.to_numpy()].tolist())
+    array = np.asanyarray(values)
+    if array.ndim != 1 and array.shape[1:] != (1,):
+        raise InvalidQuestion(f"{what} must be one flat sequence, not of shape {array.shape}; lay several end to end")
+    if array.dtype.kind in "iu" and not np.ma.isMaskedArray(array):
+        return np.ravel(array)
+    # A frame's own list keeps integers with missing values as integers, which NumPy makes floats.
+    return list(values.to_list() if hasattr(values, "to_list") else array.reshape(-1).tolist())
 
 
 def decode(variable: Variable, positions: NDArray[Any], void: Bools | None = None) -> NDArray[Any]:

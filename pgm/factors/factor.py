@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,9 +12,12 @@ from pgm.engine.arrays import Labelled, contract, spread
 from pgm.engine.ragged import Floats
 from pgm.engine.semirings import MAX_PRODUCT, SUM_PRODUCT, Semiring
 from pgm.errors import InvalidModel, InvalidQuestion
-from pgm.factors.checks import checked_shape, checked_table, checked_variables, describe, spell
+from pgm.factors.aligning import spell
+from pgm.factors.checks import checked_shape, checked_table, checked_variables, describe, frozen
 from pgm.factors.display import as_html, as_text, rows_of
-from pgm.factors.variable import Name, State, Variable, as_mapping, as_names, unknown_variable
+from pgm.factors.variable import Name, State, Variable, as_mapping, as_names, is_mapping, unknown_variable
+
+Entries: TypeAlias = ArrayLike | Mapping[Any, Any]
 
 _ON_PLAIN_NUMBERS = {SUM_PRODUCT: Semiring(np.add, np.multiply), MAX_PRODUCT: Semiring(np.maximum, np.multiply)}
 
@@ -22,7 +25,8 @@ _ON_PLAIN_NUMBERS = {SUM_PRODUCT: Semiring(np.add, np.multiply), MAX_PRODUCT: Se
 class Factor:
     """A table with one axis for each variable, in the order given.
 
-    Factors align by name and label. One keeps the numbers that it was given; arithmetic that would
+    Factors align by name and label, and so do `values` that have labels, such as a dict or a pandas
+    frame. A factor keeps the numbers that it was given; arithmetic that would
     underflow or overflow them moves to logs, so `log_values` holds what `values` cannot.
     """
 
@@ -34,13 +38,13 @@ class Factor:
     _in_logs: bool
     _other_form: Floats
 
-    def __init__(self, variables: Variable | Sequence[Variable], values: ArrayLike) -> None:
+    def __init__(self, variables: Variable | Sequence[Variable], values: Entries) -> None:
         self._variables = checked_variables(variables)
-        self._table = _frozen(checked_table(self._variables, values, in_logs=False))
+        self._table = frozen(checked_table(self._variables, values, in_logs=False))
         self._in_logs = False
 
     @staticmethod
-    def from_log(variables: Variable | Sequence[Variable], log_values: ArrayLike) -> "Factor":
+    def from_log(variables: Variable | Sequence[Variable], log_values: Entries) -> "Factor":
         """A factor from natural logs; -inf is zero."""
         scope = checked_variables(variables)
         return adopt(scope, checked_table(scope, log_values, in_logs=True), in_logs=True)
@@ -76,14 +80,15 @@ class Factor:
     def _converted(self, convert: np.ufunc) -> Floats:
         if not hasattr(self, "_other_form"):
             with np.errstate(all="ignore"):
-                self._other_form = _frozen(convert(self._table))
+                self._other_form = frozen(convert(self._table))
         return self._other_form
 
     def __getitem__(self, states: State | tuple[State, ...] | Mapping[Name, State]) -> float:
         """The entry at one state of each variable, given in order or as a dict."""
         variables = self._variables
-        if isinstance(states, Mapping):
-            states = tuple(states[name] for name in self.names if name in states)
+        if is_mapping(states):
+            named = as_mapping(states, "an entry's states")
+            states = tuple(named[name] for name in self.names if name in named)
         elif not isinstance(states, tuple) or (len(variables) == 1 and states in variables[0].states):
             states = (states,)
         if len(states) != len(variables):
@@ -123,7 +128,7 @@ class Factor:
             (np.subtract if in_logs else np.divide)(top, bottom, out=quotient, where=top != zero)
             return quotient
 
-        return _without_loss(scope, divide, [self, other])
+        return without_loss(scope, divide, [self, other])
 
     def sum_out(self, names: Name | Iterable[Name]) -> "Factor":
         """Add up over one variable or a list of them."""
@@ -194,7 +199,7 @@ class Factor:
 
 def adopt(variables: tuple[Variable, ...], table: Floats, in_logs: bool = False) -> Factor:
     """A factor around a table that is known to be valid and that no one else will write to."""
-    return wrap(variables, _frozen(table), in_logs)
+    return wrap(variables, frozen(table), in_logs)
 
 
 def wrap(variables: tuple[Variable, ...], table: Floats, in_logs: bool) -> Factor:
@@ -209,6 +214,14 @@ def stored_form(factor: Factor) -> tuple[Floats, bool]:
     return factor._table, factor._in_logs
 
 
+def fits_floats(factor: Factor) -> bool:
+    """Whether `values` loses nothing."""
+    if not factor._in_logs:
+        return True
+    values = factor.values
+    return bool(((factor._table == -np.inf) | ((values >= np.finfo(float).tiny) & (values < np.inf))).all())
+
+
 def relabelled(factor: Factor, known: Mapping[Name, Variable]) -> Factor:
     """The same factor, with the states of any known variable in the known order."""
     table = factor._table
@@ -219,22 +232,16 @@ def relabelled(factor: Factor, known: Mapping[Name, Variable]) -> Factor:
     return factor if table is factor._table else adopt(scope, table, factor._in_logs)
 
 
-def _frozen(table: ArrayLike) -> Floats:
-    array = np.asarray(table, order="C")
-    array.setflags(write=False)
-    return array
-
-
 def _contracted(semiring: Semiring, factors: list[Factor], scope: tuple[Variable, ...]) -> Factor:
     def compute(in_logs: bool) -> Floats:
         tables = [factor._labelled(in_logs) for factor in factors]
         names = [variable.name for variable in scope]
         return contract(semiring if in_logs else _ON_PLAIN_NUMBERS[semiring], tables, names).array
 
-    return _without_loss(scope, compute, factors)
+    return without_loss(scope, compute, factors)
 
 
-def _without_loss(scope: tuple[Variable, ...], compute: Callable[[bool], Floats], operands: list[Factor]) -> Factor:
+def without_loss(scope: tuple[Variable, ...], compute: Callable[[bool], Floats], operands: list[Factor]) -> Factor:
     """Compute on plain numbers, or on logs if those would underflow or overflow."""
     if not any(operand._in_logs for operand in operands):
         try:

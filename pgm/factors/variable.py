@@ -2,13 +2,15 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Set
+from collections.abc import Hashable, Iterable, Mapping, Set, Sized
+from itertools import islice
 from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from pgm.errors import InvalidModel, InvalidQuestion, TooLarge, UnknownName, listing
+from pgm.factors.spelling import Labels
 
 # A name is a string, an integer or a tuple. Any keeps mappings keyed by one of these acceptable.
 Name: TypeAlias = Any
@@ -16,6 +18,7 @@ Names: TypeAlias = Name | Iterable[Name]
 State: TypeAlias = Any
 
 MOST_STATES = 10_000_000
+_ABSENT = object()
 
 
 class Variable:
@@ -62,12 +65,14 @@ class Variable:
         return self._counts
 
     def index(self, state: State) -> int:
-        """The position of a state."""
+        """The position of a state: as it is, or else in another spelling that just one state fits."""
         try:
             return (self._positions or self.positions)[state]
         except (KeyError, TypeError):
-            message = f"{self._name!r} has no state {state!r}; its states are {listing(self._states, 30)}"
-            raise UnknownName(message) from None
+            found = Labels(self._states).find(state, _ABSENT)
+        if found is _ABSENT:
+            raise UnknownName(f"{self._name!r} has no state {state!r}; its states are {listing(self._states, 30)}")
+        return self.positions[found]
 
     def positions_in(self, other: "Variable") -> list[int]:
         """Where another declaration of this variable lists each of its states."""
@@ -117,13 +122,15 @@ def _checked_states(name: Name, states: int | Iterable[State]) -> tuple[State, .
     if isinstance(states, list | tuple):
         labels = tuple(states)
     elif isinstance(states, Integral) and not isinstance(states, bool):
-        if int(states) > MOST_STATES:
-            raise TooLarge(f"{name!r} has {states:,} states; the limit is {MOST_STATES:,}")
+        _check_count(name, int(states))
         labels = tuple(range(states))
     elif isinstance(states, str | bytes | set | frozenset) or not isinstance(states, Iterable):
         raise InvalidModel(f"the states of {name!r} must be a number or an ordered list of labels, not {states!r}")
     else:
-        labels = tuple(states.tolist() if isinstance(states, np.ndarray) else states)
+        if isinstance(states, Sized):  # `len` overflows on a huge range
+            _check_count(name, len(states[: MOST_STATES + 1] if isinstance(states, range) else states))
+        labels = tuple(states.tolist() if isinstance(states, np.ndarray) else islice(states, MOST_STATES + 1))
+    _check_count(name, len(labels))
     if not labels:
         raise InvalidModel(f"{name!r} needs at least one state")
     try:
@@ -133,6 +140,11 @@ def _checked_states(name: Name, states: int | Iterable[State]) -> tuple[State, .
     if n_distinct < len(labels):
         raise InvalidModel(f"{name!r} lists the state {repeated(labels)!r} more than once")
     return labels
+
+
+def _check_count(name: Name, n_states: int) -> None:
+    if n_states > MOST_STATES:
+        raise TooLarge(f"{name!r} has more states than the limit of {MOST_STATES:,}")
 
 
 def repeated(items: Iterable[Hashable]) -> Hashable:
@@ -172,10 +184,18 @@ def unknown_variable(name: Name, known: Iterable[Name]) -> UnknownName:
     return UnknownName(f"no variable is named {name!r}; {hint}")
 
 
-def as_mapping(evidence: Mapping[Name, Any] | None, what: str) -> Mapping[Name, Any]:
+def is_mapping(value: object) -> bool:
+    """Whether it has keys and values, as a dict or a pandas Series does."""
+    return hasattr(value, "keys") and hasattr(value, "items")
+
+
+def as_mapping(evidence: Any, what: str) -> Mapping[Name, Any]:
     """Evidence as a mapping from names; a Variable stands for its name."""
     if evidence is None:
         return {}
-    if not hasattr(evidence, "items"):
+    if not is_mapping(evidence):
         raise InvalidQuestion(f"{what} must be a dict keyed by variable names, not {evidence!r}")
-    return {(name.name if isinstance(name, Variable) else name): value for name, value in evidence.items()}
+    pairs = [(name.name if isinstance(name, Variable) else name, value) for name, value in evidence.items()]
+    if len(by_name := dict(pairs)) < len(pairs):
+        raise InvalidQuestion(f"{what} names {repeated(name for name, _ in pairs)!r} more than once")
+    return by_name

@@ -15,20 +15,33 @@ from pgm.inference.evidence import Evidence
 from pgm.inference.network import Network
 
 
+class Marginals(dict[Name, Factor]):
+    """A Factor for each name. From an approximate engine, `report` says how that went."""
+
+    report: Any = None
+
+
 class Explanation:
     """An assignment and how good it is.
 
     `log_score` is the log of its unnormalised weight, evidence included: in a DGM, log P(assignment,
     evidence). `log_probability` is log P(assignment | evidence); it needs log Z, which is computed
     when first read. A graph's assignment is a dict and a chain's an array; a batch has arrays of scores.
+    From an approximate engine, `report` says how that went.
     """
 
     def __init__(
-        self, assignment: Any, log_score: Any, log_partition: Callable[[], Any], upper_bound: Any = None
+        self,
+        assignment: Any,
+        log_score: Any,
+        log_partition: Callable[[], Any],
+        upper_bound: Any = None,
+        report: Any = None,
     ) -> None:
         self.assignment = assignment
         self.log_score = log_score
         self.upper_bound = log_score if upper_bound is None else upper_bound
+        self.report = report
         self._log_partition = log_partition
 
     @property
@@ -50,7 +63,10 @@ class Explanation:
         return numbers
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("assignment", "log_score", "upper_bound", "log_probability")}
+        return {
+            name: getattr(self, name)
+            for name in ("assignment", "log_score", "upper_bound", "report", "log_probability")
+        }
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Explanation):
@@ -82,11 +98,11 @@ def joint(network: Network, asked: Sequence[int], evidence: Evidence, run: Outco
 
 def each_marginal(
     network: Network, asked: Iterable[int], evidence: Evidence, run: Outcome, log_total: float | None = None
-) -> dict[Name, Factor]:
+) -> Marginals:
     """The run's results by name. An observed variable has one, or else `log_total`, at its state."""
     results, in_logs, hard, singles = run.results, run.in_logs, evidence.hard, network.singles
     results.setflags(write=False)
-    marginals, start = {}, 0
+    marginals, start = Marginals(), 0
     for number in asked:
         name, scope, size = singles[number]
         if number not in hard:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,32 +12,39 @@ from pgm.engine.tables import logs_of
 from pgm.engine.task import strides_of
 from pgm.errors import ImpossibleEvidence, InvalidQuestion, warn_caller
 from pgm.factors.factor import Factor
-from pgm.factors.variable import Name, Names, as_names
+from pgm.factors.variable import Names, as_names
 from pgm.inference import answers
-from pgm.inference.answers import Explanation
+from pgm.inference.answers import Explanation, Marginals
 from pgm.inference.conflicts import explain_conflict
 from pgm.inference.evidence import Evidence, Given, Likelihood
-from pgm.inference.limits import MAX_MEMORY, MAX_WORK, read_limits
+from pgm.inference.limits import read_limits
 from pgm.inference.network import Network
 from pgm.inference.questions import Engine, listed_in
 from pgm.inference.solver import Solver
 from pgm.inference.tasks import Asked
 
 
+class Guess(NamedTuple):
+    states: Ints
+    log_score: float
+    upper_bound: float = math.inf
+
+
 class Approximation(Engine, ABC):
+    """Each inner method gives its answer and a report of how it went, and changes nothing."""
+
     report: Any = None  # of the latest question
 
     @abstractmethod
-    def _log_partition(self, network: Network, evidence: Evidence) -> float:
+    def _log_partition(self, network: Network, evidence: Evidence) -> tuple[float, Any]:
         """Without the evidence's constant; -inf only on proof."""
 
     @abstractmethod
-    def _marginals(self, network: Network, asked: Asked, evidence: Evidence) -> Floats | None:
+    def _marginals(self, network: Network, asked: Asked, evidence: Evidence) -> tuple[Floats | None, Any]:
         """Weights for each state of every variable, or None on proof that the evidence is impossible."""
 
     @abstractmethod
-    def _argmax(self, network: Network, evidence: Evidence) -> tuple[Ints, float, float | None] | None:
-        """The states, their log score, and any bound on the best."""
+    def _argmax(self, network: Network, evidence: Evidence) -> tuple[Guess | None, Any]: ...
 
     @abstractmethod
     def _refutes(self, network: Network, evidence: Evidence) -> bool: ...
@@ -48,10 +55,11 @@ class Approximation(Engine, ABC):
             raise InvalidQuestion("an approximate engine has no joint posteriors; ask for marginals, or one name")
         return self.marginals(listed, given, likelihood)[listed[0]]
 
-    def marginals(self, names: Names = None, given: Given = None, likelihood: Likelihood = None) -> dict[Name, Factor]:
+    def marginals(self, names: Names = None, given: Given = None, likelihood: Likelihood = None) -> Marginals:
         """The approximate posterior of every variable, or of each of `names`."""
         network, asked, evidence = self._numbered(names, given, likelihood)
-        weights, sizes = self._marginals(network, asked, evidence), network.structure.sizes
+        weights, report = self._marginals(network, asked, evidence)
+        self.report, sizes = report, network.structure.sizes
         if weights is None or evidence.log_constant == -math.inf:
             raise self._impossible(network, evidence)
         listed, found, starts = listed_in(network, asked), Outcome(), network.state_starts
@@ -65,12 +73,15 @@ class Approximation(Engine, ABC):
             weights[places] / np.add.reduceat(weights, starts[:-1]).repeat(sizes)[places],
             False,
         )
-        return answers.each_marginal(network, listed, evidence, found)
+        marginals = answers.each_marginal(network, listed, evidence, found)
+        marginals.report = report
+        return marginals
 
     def log_partition(self, given: Given = None, likelihood: Likelihood = None) -> float:
         """The natural log of the evidence's total weight: Bethe's estimate, or the mini-buckets' upper bound."""
         network, _, evidence = self._numbered(None, given, likelihood)
-        return self._log_partition(network, evidence) + evidence.log_constant
+        log_partition, self.report = self._log_partition(network, evidence)
+        return log_partition + evidence.log_constant
 
     def argmax(self, names: Names = None, given: Given = None, likelihood: Likelihood = None) -> Explanation:
         """Good states for all unobserved variables, with their true `log_score`."""
@@ -78,7 +89,8 @@ class Approximation(Engine, ABC):
         listed = listed_in(network, asked)
         if len({*listed, *evidence.hard}) < network.n_visible:
             raise InvalidQuestion("an approximate engine's argmax is over all variables; it cannot sum others out")
-        found = self._argmax(network, evidence)
+        found, report = self._argmax(network, evidence)
+        self.report = report
         if found is None or evidence.log_constant == -math.inf:
             raise self._impossible(network, evidence)
         states, score, bound = found
@@ -87,8 +99,9 @@ class Approximation(Engine, ABC):
         return Explanation(
             answers.assignment(network, listed, evidence, states),
             score + evidence.log_constant,
-            lambda: self._log_partition(network, evidence) + evidence.log_constant,
-            math.inf if bound is None else max(bound, score) + evidence.log_constant,
+            lambda: self._log_partition(network, evidence)[0] + evidence.log_constant,
+            max(bound, score) + evidence.log_constant,
+            report,
         )
 
     def _impossible(self, network: Network, evidence: Evidence) -> ImpossibleEvidence:
@@ -104,6 +117,6 @@ def log_score(network: Network, evidence: Evidence, states: Ints) -> float:
     likelihood = float(evidence.log_weights[starts_of(sizes[weighted])[:-1] + states[weighted]].sum())
     if len(sizes) > network.n_visible:  # a gate's helpers are summed out
         seen = Evidence(dict(enumerate(states[: network.n_visible].tolist())), {})
-        return likelihood + Solver(network, "auto", read_limits(MAX_MEMORY, MAX_WORK)).log_partition(seen)
+        return likelihood + Solver(network, "auto", read_limits()).log_partition(seen)
     offsets = starts_of(states[scopes.items] * strides_of(Ragged(scopes.starts, sizes[scopes.items])))
     return likelihood + float(logs_of(stored)[stored.starts[:-2] + np.diff(offsets[scopes.starts])].sum())

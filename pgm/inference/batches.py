@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from pgm.cases.rows import Cases, Rows, read_cases
+from pgm.cases.rows import Cases
 from pgm.engine.lanes import WIDTH
+from pgm.engine.machine import n_cores
 from pgm.engine.plan import Plan
 from pgm.engine.progress import Progress
 from pgm.engine.ragged import Bools, Floats, Ints, ints, starts_of
 from pgm.engine.run import Outcome, Run
 from pgm.engine.search import BRIEF_EFFORT
 from pgm.engine.task import KEPT, Structure
-from pgm.engine.threads import map_in_threads, n_cores
+from pgm.engine.threads import map_in_threads
 from pgm.engine.workers import map_on
 from pgm.errors import InvalidQuestion, TooLarge, listing, warn_caller
 from pgm.factors.coding import decode
@@ -36,23 +37,24 @@ _MOST_ROW_WORK = 3e8  # past this, planning each row's own pattern of gaps costs
 _LEAST_PART, _MOST_PARTS = 4096, 256
 
 
-class Marginals(dict[Name, Floats]):
+class BatchMarginals(dict[Name, Floats]):
     """Each name's posteriors, as rows x states. `impossible` has the numbers of the rows that are NaN."""
 
     impossible: list[int]
 
 
 class Batch:
-    def __init__(self, solver: Solver, asked: Asked, evidence: Evidence, rows: Rows) -> None:
+    def __init__(self, solver: Solver, asked: Asked, evidence: Evidence, cases: Cases) -> None:
         self._solver, self._asked, self._common = solver, asked, evidence
         network = self._network = solver.network
-        self._cases = read_cases(rows, {each.name: each for each in network.variables[: network.n_visible]})
-        self._n_rows, _, columns = self._cases
+        self._cases, self._n_rows, columns = cases, cases.n_rows, cases.columns
         self._listed = list(range(network.n_visible) if asked is None else asked)
         self._sizes = network.structure.sizes
         numbered = {network.numbers[name]: column for name, column in columns.items()}
         if both := numbered.keys() & evidence.hard.keys():
-            raise InvalidQuestion(f"{listing(network.named(both))} cannot be both a column and in given")
+            raise InvalidQuestion(
+                f"{listing(network.named(both))} cannot be both a column and in given; ignore= leaves a column out"
+            )
         self._columns = {each: column for each, column in numbered.items() if (column < self._sizes[each]).any()}
         blank = {each: np.zeros(self._sizes[each]) for each in self._columns}
         self._evidence = Evidence(evidence.hard, blank | evidence.soft)
@@ -88,11 +90,11 @@ class Batch:
         self._ask("marginals", from_chunk, from_row)
         return table, is_possible
 
-    def marginals(self) -> Marginals:
+    def marginals(self) -> BatchMarginals:
         free = [each for each in self._listed if each not in self._common.hard]
         self._check_room(self._sizes[self._listed].sum())
         table, is_possible = self._gathered(Batch._posteriors, free)
-        result, first_of = Marginals(), dict(zip(free, starts_of(self._sizes[free]).tolist(), strict=False))
+        result, first_of = BatchMarginals(), dict(zip(free, starts_of(self._sizes[free]).tolist(), strict=False))
         for each in self._listed:
             name, _, size = self._network.singles[each]
             seen = np.arange(size) == self._common.hard.get(each)
@@ -103,12 +105,13 @@ class Batch:
         result.impossible = _reported((~is_possible).nonzero()[0].tolist())
         return result
 
-    def expected_counts(self, weights: Floats) -> tuple[Floats, Floats]:
+    def expected_counts(self) -> tuple[Floats, Floats]:
         """For each entry of the model's tables, its posterior summed over the weighted rows; and each row's log Z.
 
         The counts are undefined if a row is impossible.
         """
         counts, scores = families.Counts(self._network.stored), np.full(self._n_rows, -np.inf)
+        weights = self._cases.row_weights
 
         def add(rows: slice, run: Outcome, evidence: Evidence = self._evidence) -> None:
             assert isinstance(run, Run)  # a plan for families is never sliced or simplified
@@ -249,6 +252,15 @@ def parts_of(n_rows: int) -> list[slice]:
 
 def _of_part(solver: Solver, asked: Asked, evidence: Evidence, cases: Cases, method: Any, *arguments: Any) -> Any:
     return method(Batch(solver, asked, evidence, cases), *arguments)
+
+
+def warn_if_shown(names: list[Name]) -> None:
+    """For variables that are asked about, although every row has their state."""
+    if names:
+        warn_caller(
+            f"every row shows {listing(names)}, so the answer only repeats the data; "
+            "to predict a variable, leave its column out with ignore= (--ignore)"
+        )
 
 
 def _reported(impossible: list[int]) -> list[int]:

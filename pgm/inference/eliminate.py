@@ -8,11 +8,12 @@ from pgm.engine.on_arrays import run_on_arrays
 from pgm.engine.search import FULL_EFFORT
 from pgm.engine.semirings import MAX_PRODUCT, SUM_PRODUCT, Semiring
 from pgm.errors import InvalidQuestion
+from pgm.factors.checks import checked_shape
 from pgm.factors.factor import Factor
 from pgm.factors.variable import Name
 from pgm.inference.answers import joint
 from pgm.inference.evidence import Evidence
-from pgm.inference.limits import MAX_MEMORY, MAX_WORK, read_limits
+from pgm.inference.limits import MAX_WORK, Memory, read_limits
 from pgm.inference.network import Network
 from pgm.inference.ordering import Order, checked_order
 from pgm.inference.solver import Solver
@@ -26,7 +27,7 @@ def eliminate(
     order: Order = "auto",
     semiring: Semiring = SUM_PRODUCT,
     *,
-    max_memory: float | str = MAX_MEMORY,
+    max_memory: Memory = None,
     max_work: float = MAX_WORK,
 ) -> Factor:
     """Multiply the factors and eliminate every variable but `keep`, whose order the axes take.
@@ -36,8 +37,11 @@ def eliminate(
     if not isinstance(semiring, Semiring):
         raise InvalidQuestion(f"expected pgm.SUM_PRODUCT, pgm.MAX_PRODUCT or a pgm.Semiring, not {semiring!r}")
     network = Network(FactorGraph(factors))
-    solver = Solver(network, checked_order(order), read_limits(max_memory, max_work))
+    solver = Solver(
+        network, checked_order(order), read_limits(max_memory, max_work, "keep fewer variables, or try another order")
+    )
     kept, no_evidence = network.numbered([] if keep is None else keep), Evidence({}, {})
+    checked_shape([network.variables[each] for each in kept])
     if semiring in (SUM_PRODUCT, MAX_PRODUCT):
         job = solver.plan("max_out" if semiring == MAX_PRODUCT else "sum_out", kept, no_evidence)
         with solver.run(job, no_evidence) as run:

@@ -8,10 +8,10 @@ import numpy as np
 from pgm.engine.ragged import Floats, ints
 from pgm.errors import InvalidModel
 from pgm.factors.checks import checked_table
+from pgm.factors.coding import IN_CASES, position_of
 from pgm.factors.factor import Factor, adopt, relabelled
 from pgm.factors.variable import Name, State, Variable, as_mapping
 from pgm.inference.network import Network
-from pgm.models.conditional import in_state_order
 
 Given = Mapping[Name, State] | None
 Likelihood = Mapping[Name, Any] | None
@@ -48,7 +48,9 @@ def read_evidence(network: Network, given: Given, likelihood: Likelihood) -> Evi
     hard, soft = {}, {}
     for name, state in (given if type(given) is dict else as_mapping(given, "given")).items():
         number = network.number(name)
-        hard[number] = network.variables[number].index(state)
+        variable = network.variables[number]
+        if (position := position_of(variable, state, IN_CASES)) < variable.size:
+            hard[number] = position
     if likelihood is not None:
         for name, weights in as_mapping(likelihood, "likelihood").items():
             number = network.number(name)
@@ -60,7 +62,7 @@ def _log_likelihoods(variable: Variable, weights: Any) -> Floats:
     """From a weight for each state: in the states' order, keyed by state, or as a Factor."""
     what = f"the likelihood of {variable.name!r}"
     if not isinstance(weights, Factor):
-        weights = adopt((variable,), checked_table([variable], in_state_order(variable, weights, what), False, what))
+        weights = adopt((variable,), checked_table([variable], weights, False, what))
     if weights.names != [variable.name]:
         raise InvalidModel(f"{what} must be a factor over that variable alone, not over {weights.names}")
     return relabelled(weights, {variable.name: variable}).log_values

@@ -2,14 +2,17 @@
 
 import re
 from numbers import Real
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
+from pgm.engine.machine import memory_bytes
 from pgm.engine.plan import Plan
-from pgm.engine.search import WAYS_OUT
+from pgm.engine.search import WAYS_OUT, Budget
 from pgm.errors import InvalidQuestion, TooLarge
 
-MAX_MEMORY = "4GB"
+USUAL_MEMORY = min(4e9, memory_bytes() / 2)  # bytes
 MAX_WORK = 1e12
+
+Memory: TypeAlias = float | str | None
 
 _UNITS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
@@ -17,6 +20,10 @@ _UNITS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**
 class Limits(NamedTuple):
     memory: float  # bytes
     work: float  # multiply-adds
+    ways_out: str = WAYS_OUT  # what else the caller can do about a plan that is past them
+
+    def budget(self, effort: float, n_jobs: int | None) -> Budget:
+        return Budget(self.memory, self.work, effort, n_jobs, self.ways_out)
 
     def allow(self, plan: Plan) -> bool:
         return plan.work <= self.work and plan.peak_bytes <= self.memory
@@ -32,9 +39,9 @@ class Limits(NamedTuple):
             )
             raise TooLarge(
                 f"this elimination needs {plan.work:.3g} multiply-adds{fitted}, "
-                f"but max_work is {self.work:.3g}; raise that limit, {WAYS_OUT}"
+                f"but max_work is {self.work:.3g}; raise that limit, {self.ways_out}"
             )
-        self.check_bytes(plan.peak_bytes, "this elimination", WAYS_OUT)
+        self.check_bytes(plan.peak_bytes, "this elimination", self.ways_out)
 
     def check_bytes(self, need: float, what: str, advice: str) -> None:
         if need > self.memory:
@@ -44,9 +51,11 @@ class Limits(NamedTuple):
             )
 
 
-def read_limits(max_memory: float | str, max_work: float) -> Limits:
-    if max_memory == MAX_MEMORY and max_work == MAX_WORK:
-        return _DEFAULTS
+def read_limits(max_memory: Memory = None, max_work: float = MAX_WORK, ways_out: str = WAYS_OUT) -> Limits:
+    if max_memory is None:
+        max_memory = USUAL_MEMORY
+        if max_work is MAX_WORK:
+            return Limits(max_memory, max_work, ways_out)
     memory = _bytes_in(max_memory) if isinstance(max_memory, str) else max_memory
     if not isinstance(memory, Real) or not memory > 0:
         raise InvalidQuestion(
@@ -54,15 +63,12 @@ def read_limits(max_memory: float | str, max_work: float) -> Limits:
         )
     if not isinstance(max_work, Real) or not max_work > 0:
         raise InvalidQuestion(f"max_work must be a positive number of multiply-adds, not {max_work!r}")
-    return Limits(float(memory), float(max_work))
+    return Limits(float(memory), float(max_work), ways_out)
 
 
 def _bytes_in(size: str) -> float:
     parts = re.fullmatch(r"\s*(\d+\.?\d*(?:e\d+)?)\s*((?:[kmgt]i?)?)b?\s*", size.lower())
     return float(parts[1]) * _UNITS[parts[2]] if parts else 0.0
-
-
-_DEFAULTS = Limits(_bytes_in(MAX_MEMORY), MAX_WORK)
 
 
 def bytes_text(n_bytes: float) -> str:

@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from pgm.engine.approximate.loopy import Loopy, Propagation
-from pgm.engine.ragged import Floats, Ints
+from pgm.engine.ragged import Floats
 from pgm.errors import InvalidQuestion, warn_caller
-from pgm.inference.approximate import Approximation, log_score
+from pgm.inference.approximate import Approximation, Guess, log_score
 from pgm.inference.evidence import Evidence
 from pgm.inference.network import Network
 from pgm.inference.settings import checked_amount, checked_count
@@ -65,22 +65,20 @@ class LoopyBP(Approximation):
             priors[starts[variable] + state] = 0.0
         return Propagation(loopy, priors, maximise)
 
-    def _finished(self, run: Propagation, each_iteration: Callable[[], object] = lambda: None) -> bool:
-        """Iterate to the end, and say whether the evidence may be possible."""
+    def _finished(self, run: Propagation, each_iteration: Callable[[], object] = lambda: None) -> Convergence:
         for _ in run.iterate(*self._settings):
             each_iteration()
-        self.report = Convergence(run.iterations, run.residual, run.converged)
-        if run.has_contradiction():
-            return False
-        if not run.converged:
-            warn_caller(f"loopy belief propagation {repr(self.report).strip('<>')}; its answer may be far off")
-        return True
+        report = Convergence(run.iterations, run.residual, run.converged)
+        if not run.converged and not run.has_contradiction():
+            warn_caller(f"loopy belief propagation {repr(report).strip('<>')}; its answer may be far off")
+        return report
 
-    def _log_partition(self, network: Network, evidence: Evidence) -> float:
+    def _log_partition(self, network: Network, evidence: Evidence) -> tuple[float, Convergence]:
         run = self._started(network, evidence, False)
-        return run.log_partition() if self._finished(run) else -math.inf
+        report = self._finished(run)
+        return -math.inf if run.has_contradiction() else run.log_partition(), report
 
-    def _marginals(self, network: Network, asked: Asked, evidence: Evidence) -> Floats | None:
+    def _marginals(self, network: Network, asked: Asked, evidence: Evidence) -> tuple[Floats | None, Convergence]:
         """Beliefs that never settle mostly circle the truth, so they are averaged over the second half."""
         run = self._started(network, evidence, False)
         total = np.zeros(len(run.beliefs))
@@ -89,23 +87,23 @@ class LoopyBP(Approximation):
             if 2 * run.iterations > self._settings[2]:
                 total[:] += run.probabilities()
 
-        if not self._finished(run, note):
-            return None
-        return run.beliefs if run.converged else total
+        report = self._finished(run, note)
+        if run.has_contradiction():
+            return None, report
+        return run.beliefs if run.converged else total, report
 
-    def _argmax(self, network: Network, evidence: Evidence) -> tuple[Ints, float, None] | None:
+    def _argmax(self, network: Network, evidence: Evidence) -> tuple[Guess | None, Convergence]:
         """Max-product often does not settle, so it is also decoded on the way, and the best is kept."""
         run, found = self._started(network, evidence, True), []
 
         def note() -> None:
-            if (
-                run.converged
-                or run.iterations == self._settings[2]
-                or (run.iterations > 3 and run.iterations.bit_count() == 1)
-            ):
-                found.append((states := run.decoded(), log_score(network, evidence, states), None))
+            is_last = run.converged or run.iterations == self._settings[2]
+            if is_last or (run.iterations > 3 and run.iterations.bit_count() == 1):
+                states = run.decoded()
+                found.append(Guess(states, log_score(network, evidence, states)))
 
-        return max(found, key=lambda each: each[1]) if self._finished(run, note) else None
+        report = self._finished(run, note)
+        return None if run.has_contradiction() else max(found, key=lambda each: each.log_score), report
 
     def _refutes(self, network: Network, evidence: Evidence) -> bool:
         run = self._started(network, evidence, False)

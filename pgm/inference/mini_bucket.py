@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +15,9 @@ from pgm.engine.search import greedy
 from pgm.engine.tables import logs_of
 from pgm.engine.task import KEPT, MAXIMISED, PER_RUN, Inputs, Task, inputs_of
 from pgm.errors import InvalidQuestion
-from pgm.inference.approximate import Approximation, log_score
+from pgm.inference.approximate import Approximation, Guess, log_score
 from pgm.inference.evidence import Evidence
-from pgm.inference.limits import MAX_MEMORY, MAX_WORK, read_limits
+from pgm.inference.limits import Memory, read_limits
 from pgm.inference.network import Network
 from pgm.inference.ordering import Order, checked_order, users_order
 from pgm.inference.settings import checked_count
@@ -54,6 +55,12 @@ class Tightening:
         )
 
 
+class _Pass(NamedTuple):
+    run: Bounding
+    bound: float
+    report: Tightening  # so far
+
+
 class MiniBucket(Approximation):
     """Elimination in which no table passes `max_entries`, at the price of an upper bound in place of the truth.
 
@@ -71,41 +78,44 @@ class MiniBucket(Approximation):
         *,
         max_entries: int | None = None,
         max_iterations: int = 10,
-        max_memory: float | str = MAX_MEMORY,
+        max_memory: Memory = None,
     ) -> None:
         super().__init__(model)
-        self._order, self._limits = checked_order(order), read_limits(max_memory, MAX_WORK)
+        self._order, self._limits = checked_order(order), read_limits(max_memory)
         self._max_entries, self._max_iterations = max_entries, max_iterations
+        if isinstance(self._order, list):
+            model.check_known(self._order)
         if not checked_count(max_iterations, "max_iterations") or not checked_count(
             1 if max_entries is None else max_entries, "max_entries"
         ):
             raise InvalidQuestion("max_entries and max_iterations must be at least 1")
 
-    def _log_partition(self, network: Network, evidence: Evidence) -> float:
-        bound = min(bound for _, bound in self._passes(network, "log_partition", None, evidence))
-        return min(bound, 0.0) if network.is_directed and not evidence.weighted else bound
+    def _log_partition(self, network: Network, evidence: Evidence) -> tuple[float, Tightening]:
+        passes = list(self._passes(network, "log_partition", None, evidence))
+        bound = min(each.bound for each in passes)
+        return min(bound, 0.0) if network.is_directed and not evidence.weighted else bound, passes[-1].report
 
-    def _marginals(self, network: Network, asked: Asked, evidence: Evidence) -> Floats | None:
+    def _marginals(self, network: Network, asked: Asked, evidence: Evidence) -> tuple[Floats | None, Tightening]:
         least, marginals = math.inf, None
-        for run, bound in self._passes(network, "marginals", asked, evidence):
-            if bound < least:
-                least, marginals = bound, run.marginals() if bound > -math.inf else None
-        return marginals
+        for latest in self._passes(network, "marginals", asked, evidence):
+            if latest.bound < least:
+                least, marginals = latest.bound, latest.run.marginals() if latest.bound > -math.inf else None
+        return marginals, latest.report
 
-    def _argmax(self, network: Network, evidence: Evidence) -> tuple[Ints, float, float] | None:
+    def _argmax(self, network: Network, evidence: Evidence) -> tuple[Guess | None, Tightening]:
         least, found = math.inf, []
-        for run, bound in self._passes(network, "argmax", None, evidence):
-            found.append((states := run.decoded(), log_score(network, evidence, states)))
-            least = min(least, bound)
-        return (*max(found, key=lambda each: each[1]), least) if least > -math.inf else None
+        for latest in self._passes(network, "argmax", None, evidence):
+            states = latest.run.decoded()
+            found.append(Guess(states, log_score(network, evidence, states)))
+            least = min(least, latest.bound)
+        best = max(found, key=lambda each: each.log_score)._replace(upper_bound=least)
+        return best if least > -math.inf else None, latest.report
 
     def _refutes(self, network: Network, evidence: Evidence) -> bool:
         quick = MiniBucket(self._model, max_entries=256, max_iterations=2)
-        return quick._log_partition(network, evidence) == -math.inf
+        return quick._log_partition(network, evidence)[0] == -math.inf
 
-    def _passes(
-        self, network: Network, question: str, asked: Asked, evidence: Evidence
-    ) -> Iterator[tuple[Bounding, float]]:
+    def _passes(self, network: Network, question: str, asked: Asked, evidence: Evidence) -> Iterator[_Pass]:
         task = task_for(network, question, asked, evidence)
         inputs, stored = inputs_of(task), network.stored
         plan, max_entries = self._split(inputs, task, self._orders(network, question, task, inputs, evidence))
@@ -117,8 +127,7 @@ class MiniBucket(Approximation):
         bounds: list[float] = []
         for bound in run.bounds(self._max_iterations if plan.n_splits else 1):
             bounds.append(bound + evidence.log_constant)
-            self.report = Tightening(max_entries, plan.n_splits, tuple(bounds))
-            yield run, bound
+            yield _Pass(run, bound, Tightening(max_entries, plan.n_splits, tuple(bounds)))
             if bound == -math.inf or (len(bounds) > 1 and abs(bounds[-2] - bounds[-1]) < _LEAST_GAIN):
                 return
 

@@ -13,7 +13,7 @@ from pgm.factors.factor import Factor, stored_form
 from pgm.factors.variable import Name, Variable, as_names, unknown_variable
 from pgm.models.blocks import Block
 from pgm.models.dgm import DGM
-from pgm.models.gates import GateChain
+from pgm.models.gate_chain import GateChain
 from pgm.models.model import Model
 from pgm.models.undirected import Undirected
 
@@ -26,7 +26,6 @@ class Network:
 
     def __init__(self, model: Model) -> None:
         model.check_complete()
-        self.revision = model.revision
         self.variables: list[Variable] = list(model.variables.values())
         self.n_visible = len(self.variables)
         self.numbers = numbers = {name: number for number, name in enumerate(model.variables)}

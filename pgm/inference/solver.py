@@ -12,7 +12,7 @@ from pgm.engine.hardware import Hardware
 from pgm.engine.plan import Plan
 from pgm.engine.planner import make_plan
 from pgm.engine.run import Outcome, Run
-from pgm.engine.search import BRIEF_EFFORT, FULL_EFFORT, Budget
+from pgm.engine.search import BRIEF_EFFORT, FULL_EFFORT
 from pgm.engine.simplify import Restored, Simplified, simplify
 from pgm.engine.slices import SlicedRun
 from pgm.engine.task import Task
@@ -121,7 +121,7 @@ class Solver:
         """The plan that is kept under a key, which starts with the question and what it asks about."""
         if (job := self._jobs.get(key)) is None:
             strategy = strategy_for(self.network, self.order, key[0], key[1], evidence)
-            job = Job(make_plan(task, strategy, Budget(*self.limits, effort, self.hardware.n_jobs)))
+            job = Job(make_plan(task, strategy, self.limits.budget(effort, self.hardware.n_jobs)))
             with suppress(KeyError):  # emptied, perhaps by another thread
                 while len(self._jobs) >= _MOST_PLANS or self._steps_kept > _MOST_STEPS:
                     self._steps_kept -= self._jobs.popitem(last=False)[1].plan.weight
@@ -146,11 +146,11 @@ class Solver:
 
     def check_possible(self, run: Outcome, evidence: Evidence) -> None:
         if run.log_total + evidence.log_constant == -math.inf:
-            raise self._impossible(run.plan, evidence)
+            raise self.impossible(evidence, 10 * run.plan.work)
 
-    def _impossible(self, failed: Plan, evidence: Evidence) -> ImpossibleEvidence:
+    def impossible(self, evidence: Evidence, most_work: float) -> ImpossibleEvidence:
         # With fewer observations a plan can be far dearer, and an error should not take long.
-        prober = Solver(self.network, "auto", Limits(self.limits.memory, max(10 * failed.work, 1e8)), self.hardware)
+        prober = Solver(self.network, "auto", Limits(self.limits.memory, max(most_work, 1e8)), self.hardware)
 
         def is_impossible(part: Evidence) -> bool:
             try:

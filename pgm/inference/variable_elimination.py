@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pgm.cases.rows import Rows
+from pgm.cases.rows import Reading, Rows, read_cases
 from pgm.engine.hardware import Hardware
 from pgm.engine.workers import checked_executor
 from pgm.errors import InvalidQuestion, listing
-from pgm.factors.coding import decode
+from pgm.factors.checks import checked_shape
+from pgm.factors.coding import Missing, decode
 from pgm.factors.factor import Factor
-from pgm.factors.variable import Name, Names, State, as_mapping, as_names
+from pgm.factors.variable import Name, Names, State, as_mapping, as_names, is_mapping
 from pgm.inference import answers, batches, independence
 from pgm.inference.answers import Explanation
 from pgm.inference.evidence import Evidence, Given, Likelihood
 from pgm.inference.independence import Independence
-from pgm.inference.limits import MAX_MEMORY, MAX_WORK, read_limits
+from pgm.inference.limits import MAX_WORK, Memory, read_limits
 from pgm.inference.ordering import Order, checked_order
 from pgm.inference.questions import Engine, listed_in
 from pgm.inference.report import PlanReport
@@ -39,9 +40,11 @@ class VariableElimination(Engine):
     names to a weight for each state. Answers always come from the model as it is when asked.
 
     `order` is "auto", "min_fill", "weighted_min_fill", "min_degree", a list of names, or a function from
-    the question's graph to such a list. A plan is made to fit `max_memory` (bytes, or a size like "512MB")
-    where it can be; if it then needs more than `max_work` multiply-adds, it raises `TooLarge` before it
-    allocates anything. Large steps run on `n_jobs` threads, by default one a core, or on a PyTorch `device`
+    the question's graph to such a list. A plan is made to fit `max_memory` (bytes, or a size like "512MB";
+    by default 4 GB, or half of the memory if that is less) where it can be; if it then needs more than
+    `max_work` multiply-adds, it raises `TooLarge` before it allocates anything.
+
+    Large steps run on `n_jobs` threads, by default one a core, or on a PyTorch `device`
     such as "cuda". An `executor` takes the slices of a plan, and the rows of a batch.
     """
 
@@ -50,7 +53,7 @@ class VariableElimination(Engine):
         model: Model,
         order: Order = "auto",
         *,
-        max_memory: float | str = MAX_MEMORY,
+        max_memory: Memory = None,
         max_work: float = MAX_WORK,
         n_jobs: int | None = None,
         executor: Any = None,
@@ -73,6 +76,7 @@ class VariableElimination(Engine):
         """The posterior of one variable, or the joint posterior of a list of them."""
         solver, _, evidence = self._read(None, given, likelihood)
         asked = solver.network.numbered(names)
+        checked_shape([solver.network.variables[each] for each in asked])
         with solver.run(solver.plan("marginal", asked, evidence), evidence, normalise=True) as run:
             solver.check_possible(run, evidence)
         return answers.joint(solver.network, asked, evidence, run)
@@ -152,26 +156,68 @@ class VariableElimination(Engine):
         return {each.name: decode(each, column) for each, column in zip(variables, drawn, strict=True)}
 
     def marginals_batch(
-        self, rows: Rows, names: Names = None, given: Given = None, likelihood: Likelihood = None
-    ) -> batches.Marginals:
+        self,
+        rows: Rows,
+        names: Names = None,
+        given: Given = None,
+        likelihood: Likelihood = None,
+        *,
+        missing: Missing = None,
+        encoding: str | None = None,
+        header: int | None = None,
+        ignore: Names = None,
+        weights: Name = None,
+    ) -> batches.BatchMarginals:
         """For each name, its posterior in each row of evidence, as rows x states.
 
-        `rows` is a list of dicts, a dict of columns or a data frame; None, NaN or an absent key is a gap.
-        An impossible row gets NaN, and its number is in the result's `impossible`.
+        `rows` and the options after `likelihood` are those of [every table of cases](cases.md). An
+        impossible row gets NaN, and its number is in the result's `impossible`.
         """
-        return batches.Batch(*self._read(names, given, likelihood), rows).marginals()
+        reading = Reading(missing, encoding, header, ignore, weights)
+        return self._batch(rows, reading, names, given, likelihood).marginals()
 
     def argmax_batch(
-        self, rows: Rows, names: Names = None, given: Given = None, likelihood: Likelihood = None
+        self,
+        rows: Rows,
+        names: Names = None,
+        given: Given = None,
+        likelihood: Likelihood = None,
+        *,
+        missing: Missing = None,
+        encoding: str | None = None,
+        header: int | None = None,
+        ignore: Names = None,
+        weights: Name = None,
     ) -> Explanation:
         """Each row's argmax: a column of states for each name, observed or not, and a score for each row."""
-        return batches.Batch(*self._read(names, given, likelihood), rows).argmax()
+        reading = Reading(missing, encoding, header, ignore, weights)
+        return self._batch(rows, reading, names, given, likelihood).argmax()
 
     def log_partition_batch(
-        self, rows: Rows, given: Given = None, likelihood: Likelihood = None
+        self,
+        rows: Rows,
+        given: Given = None,
+        likelihood: Likelihood = None,
+        *,
+        missing: Missing = None,
+        encoding: str | None = None,
+        header: int | None = None,
+        ignore: Names = None,
+        weights: Name = None,
     ) -> NDArray[np.float64]:
         """Each row's log partition: in a DGM, its log-likelihood. An impossible row has -inf."""
-        return batches.Batch(*self._read(None, given, likelihood), rows).log_partitions()
+        reading = Reading(missing, encoding, header, ignore, weights)
+        return self._batch(rows, reading, None, given, likelihood).log_partitions()
+
+    def _batch(self, rows: Rows, reading: Reading, names: Names, given: Given, likelihood: Likelihood) -> batches.Batch:
+        solver, asked, evidence = self._read(names, given, likelihood)
+        if reading.listed_weights is not None:
+            raise InvalidQuestion("each row is answered alone, so weights can only name a column that is no evidence")
+        visible = solver.network.variables[: solver.network.n_visible]
+        cases = read_cases(rows, {each.name: each for each in visible}, reading)
+        if cases.n_rows and asked is not None:
+            batches.warn_if_shown([name for name in solver.network.named(asked) if cases.shows(name).all()])
+        return batches.Batch(solver, asked, evidence, cases)
 
     def independent(
         self,
@@ -191,9 +237,12 @@ class VariableElimination(Engine):
         A graph without any tables gets the graph's verdict, and a counterexample from random ones.
         """
         model, tolerance = self._model, checked_amount(tolerance, "tolerance")
-        fixed, weights = dict(as_mapping(context, "context")), as_mapping(likelihood, "likelihood")
-        if isinstance(given, Mapping):
-            fixed, given = {**as_mapping(given, "given"), **fixed}, None
+        fixed, weights = model.observed(context, "context"), as_mapping(likelihood, "likelihood")
+        if is_mapping(given):
+            seen, given = model.observed(given), None
+            if disputed := [name for name in seen if fixed.get(name, seen[name]) != seen[name]]:
+                raise InvalidQuestion(f"given and context have different states for {listing(disputed)}")
+            fixed = seen | fixed
         claim = model.claim(x, y, [*as_names([] if given is None else given), *fixed])
         model.check_known(weights)
         separation = Separation(model.structure, claim, weights)
@@ -215,7 +264,7 @@ class VariableElimination(Engine):
 
         The candidates are `names`, or else every unobserved variable but the target.
         """
-        seen, targets = as_mapping(given, "given"), as_names(target)
+        seen, targets = self._model.observed(given), as_names(target)
         others = [name for name in self._model.variables if name not in seen and name not in targets]
         return independence.information(self, targets, others if names is None else as_names(names), seen, likelihood)
 
@@ -227,7 +276,9 @@ class VariableElimination(Engine):
             raise InvalidQuestion(f"no question is called {question!r}; the questions are {listing(QUESTIONS)}")
         if question == "marginal" and names is None:
             raise InvalidQuestion("the plan for a marginal needs the names of its variables")
-        solver, asked, evidence = self._read(None if question == "log_partition" else names, given, likelihood)
+        if question == "log_partition" and names is not None:
+            raise InvalidQuestion("log_partition is about all the variables, so it takes no names")
+        solver, asked, evidence = self._read(names, given, likelihood)
         plan = solver.plan("argmax" if question == "top_k" else question, asked, evidence)
         return PlanReport(solver.network, question, plan.plan)
 

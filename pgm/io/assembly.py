@@ -3,22 +3,26 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
+from pgm.cases.formulas import is_number
 from pgm.engine.ragged import Floats
 from pgm.errors import FormatError, InvalidModel, PGMError, listing
 from pgm.factors.checks import checked_shape
 from pgm.factors.factor import Factor
 from pgm.factors.variable import Variable, repeated, unknown_variable
-from pgm.io.source import Source, is_number
-from pgm.models.conditional import conditional_factors
+from pgm.io.extremes import SMALLEST, exact, factor_of, may_have_extremes
+from pgm.io.source import Source
+from pgm.models.conditional import ROUNDING, conditional_factor, conditional_factors
 from pgm.models.dgm import DGM, dgm_of
-from pgm.models.gates import Gate, GateChain
+from pgm.models.gate_chain import entries_of_chain
+from pgm.models.gates import Deterministic, Family, Gate, Rule
 
 MOST_FILE_ENTRIES = 100_000_000  # in all the tables that one file declares
 
-Family = tuple[Variable, ...]
 Place = tuple[int, int]  # an offset into the text, and a number of lines after that
 
 
@@ -30,7 +34,8 @@ class Assembly:
         self.variables: dict[str, Variable] = {}
         self._declared_at: dict[str, Place] = {}
         self._tables: dict[str, tuple[Family, Floats | list[float], Place]] = {}
-        self._gates: dict[str, Factor | GateChain] = {}
+        self._finished: dict[str, Factor | Rule] = {}
+        self._have_extremes: set[str] = set()
         self._entries_left = MOST_FILE_ENTRIES
 
     @contextmanager
@@ -53,7 +58,7 @@ class Assembly:
             raise unknown_variable(unknown[0], self.variables)
         if len(set(names)) < len(names):
             raise InvalidModel(f"the table of {child!r} lists {repeated(names)!r} twice")
-        if child in self._tables or child in self._gates:
+        if child in self._tables or child in self._finished:
             raise InvalidModel(f"{child!r} has a second table")
         return tuple(map(self.variables.__getitem__, names))
 
@@ -66,23 +71,53 @@ class Assembly:
     def reserve_table(self, family: Family) -> int:
         return self.reserve(math.prod(checked_shape(family)), family[-1])
 
-    def set_table(self, family: Family, entries: Floats | list[float]) -> None:
-        """`entries` has the child fastest."""
-        self._tables[family[-1].name] = (family, entries, self.place)
+    def numbers(self, text: str, count: int, child: Variable) -> list[Any]:
+        words = text.replace(",", " ").split()
+        if len(words) != count:
+            raise InvalidModel(
+                f"expected {count} numbers for {child.name!r} but found {len(words)}: {listing(words, 6)}"
+            )
+        try:
+            values = list(map(float, words))
+        except ValueError:
+            word = next(word for word in words if not is_number(word))
+            raise InvalidModel(f"expected a number for {child.name!r} but found {word!r}") from None
+        if count and min(values) < SMALLEST and may_have_extremes(text):
+            self._have_extremes.add(child.name)
+            return list(map(exact, words))
+        return values
+
+    def set_table(self, family: Family, entries: Any, are_weights: bool = False) -> None:
+        """`entries` has the child fastest. Rows that `are_weights` are scaled to sum to one."""
+        child = family[-1]
+        if child.name in self._have_extremes:
+            factor = factor_of(family, np.reshape(np.array(entries, object), checked_shape(family)))
+            factor = factor / factor.sum_out(child.name) if are_weights else factor
+            self._finished[child.name] = conditional_factor(family, factor)
+        else:
+            self._tables[child.name] = (family, _scaled(entries, child.size) if are_weights else entries, self.place)
 
     def set_gate(self, family: Family, gate: Gate) -> None:
-        self.reserve(gate.n_entries(family), family[-1])
-        self._gates[family[-1].name] = gate.table_for(family)
+        if family[-1].name in self._have_extremes:
+            raise InvalidModel(f"the gate of {family[-1].name!r} has a probability that is too small for a float")
+        self.reserve_gate(family, gate)
+        self._finished[family[-1].name] = gate.rule_for(family)
+
+    def reserve_gate(self, family: Family, gate: Gate) -> None:
+        if isinstance(gate, Deterministic):
+            self.reserve_table(family)
+        else:
+            self.reserve(entries_of_chain(family), family[-1])
 
     def network(self) -> DGM:
         with self.placing_errors():
             if not self.variables:
                 raise InvalidModel("no variable is declared")
             for name, place in self._declared_at.items():
-                if name not in self._tables and name not in self._gates:
+                if name not in self._tables and name not in self._finished:
                     self.place = place
                     raise InvalidModel(f"{name!r} has no table")
-            tables, found = dict(self._gates), self._tables.values()
+            tables, found = dict(self._finished), self._tables.values()
             checked = conditional_factors(
                 [each[0] for each in found], np.concatenate([[], *(each[1] for each in found)])
             )
@@ -95,12 +130,23 @@ class Assembly:
             raise FormatError(f"{self.source.name}: {error}") from None
 
 
-def numbers(text: str, count: int, child: Variable) -> list[float]:
-    words = text.replace(",", " ").split()
-    if len(words) != count:
-        raise InvalidModel(f"expected {count} numbers for {child.name!r} but found {len(words)}: {listing(words, 6)}")
-    try:
-        return list(map(float, words))
-    except ValueError:
-        word = next(word for word in words if not is_number(word))
-        raise InvalidModel(f"expected a number for {child.name!r} but found {word!r}") from None
+def _scaled(entries: list[float], size: int) -> Floats:
+    """A row that cannot be scaled is left for the usual checks."""
+    rows = np.reshape(entries, (-1, size))
+    with np.errstate(all="ignore"):
+        sums = rows.sum(axis=1, keepdims=True)
+    needs_scaling = (sums > 0.0) & (sums < math.inf) & (abs(sums - 1.0) > ROUNDING)
+    scaled: Floats = (rows / np.where(needs_scaling, sums, 1.0)).ravel()
+    return scaled
+
+
+def listed_outcomes(family: Family, outcomes: Sequence[Any]) -> Deterministic:
+    """The gate whose child takes these states in turn, with the last parent fastest."""
+    if len(outcomes) != (n_rows := math.prod(each.size for each in family[:-1])):
+        raise InvalidModel(f"{family[-1].name!r} needs {n_rows} resulting states but has {len(outcomes)}")
+    remaining = iter(outcomes)
+    return Deterministic(lambda *_: next(remaining))
+
+
+def interval_labels(edges: Sequence[str]) -> list[str]:
+    return [f"{low} - {high}" for low, high in pairwise(edges)]

@@ -2,24 +2,25 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain, product
+from itertools import chain, product, repeat
 
 import numpy as np
 
-from pgm.engine.ragged import Floats
 from pgm.errors import InvalidModel, PGMError, listing
-from pgm.factors.checks import spell
+from pgm.factors.aligning import spell
 from pgm.factors.variable import Variable
-from pgm.io.assembly import Assembly, Family, numbers
+from pgm.io.assembly import Assembly
 from pgm.io.source import Source
 from pgm.io.spelling import nodes_of
 from pgm.models.dgm import DGM
+from pgm.models.gates import Family
 from pgm.models.model import Model
 
 _QUOTABLE = r'[^"\x00-\x1f]+'
 _KEYWORDS = {"network", "variable", "probability", "property", "type", "discrete", "table", "default"}
 _QUOTED_OR_COMMENT = re.compile(r'"([^"\n]*)"|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
-_BODY = re.compile(r"\{((?:[^{}]++|\{[^{}]*+\})*+)\}")
+_BRACE = re.compile(r"[{}]")
+_USERS_HEAD = re.compile(r'[\w"]\s*\Z')  # a name; a misspelt probability ends in a bracket
 _FIRST_HEAD = re.compile(r"\b(network|variable|probability)\b(.*)", re.IGNORECASE | re.DOTALL)
 _LAST_HEAD = re.compile(rf".*\n[ \t]*{_FIRST_HEAD.pattern}", re.IGNORECASE | re.DOTALL)
 _TYPE = re.compile(r"type\s+discrete\s*(?:\[\s*(\d{1,18})\s*\])?\s*=?\s*\{([^{}]*)\}\s*;?", re.IGNORECASE)
@@ -70,7 +71,7 @@ class _Reader:
         return f' "{len(self._quoted) - 1}" '
 
     def network(self) -> DGM:
-        assembly, blocks = self._assembly, list(self._blocks())
+        assembly, blocks = self._assembly, list(self._blocks(0, len(self._source.text)))
         with assembly.placing_errors():
             for keyword, head, body, offset in blocks:
                 if keyword == "variable":
@@ -83,23 +84,34 @@ class _Reader:
                     assembly.set_table(family, self._table(child, parents, body))
         return assembly.network()
 
-    def _blocks(self) -> Iterator[tuple[str, str, str, int]]:
-        """Each block's keyword, head, body and the body's offset. Prose may stand between blocks."""
-        text, position = self._source.text, 0
-        while (start := text.find("{", position)) >= 0:
-            body, before = _BODY.match(text, start), text[position:start]
+    def _blocks(self, position: int, end: int) -> Iterator[tuple[str, str, str, int]]:
+        """Each block's keyword, head, body and the body's offset. Prose, and users' own blocks, are passed over."""
+        text = self._source.text
+        while (start := text.find("{", position, end)) >= 0:
+            before = text[position:start]
             if "}" in before:
                 break
-            if not body:
-                raise self._source.error(start, "this block is never closed; is the file cut short?")
+            close = self._closing_brace(start)
             # A keyword at the start of a line is taken before one within prose.
             head = _LAST_HEAD.match(f"\n{before}") or _FIRST_HEAD.search(before)
-            if not head:
+            keyword = head[1].lower() if head else ""
+            if keyword == "network" and position == 0 and "{" in text[start + 1 : close]:
+                yield from self._blocks(start + 1, close)  # some writers put all the others inside it
+            elif head:
+                yield keyword, head[2], text[start + 1 : close], start + 1
+            elif not _USERS_HEAD.search(before) or _TYPE.search(text, start, close):
                 raise self._source.error(start, "expected network, variable or probability before this brace")
-            yield head[1].lower(), head[2], body[1], start + 1
-            position = body.end()
-        if (stray := text.find("}", position)) >= 0:
+            position = close + 1
+        if (stray := text.find("}", position, end)) >= 0:
             raise self._source.error(stray, "this brace closes no block")
+
+    def _closing_brace(self, start: int) -> int:
+        depth = 0
+        for brace in _BRACE.finditer(self._source.text, start):
+            depth += 1 if brace[0] == "{" else -1
+            if not depth:
+                return brace.start()
+        raise self._source.error(start, "this block is never closed; is the file cut short?")
 
     def _names(self, text: str, count: int | None = None) -> list[str]:
         """Commas are optional, unless it takes them to come to `count`: then names may hold spaces."""
@@ -137,7 +149,7 @@ class _Reader:
             names = self._names(listed, listed.count(",") + 1)
         return self._assembly.family(names[0], names[1:])
 
-    def _table(self, child: Variable, parents: list[Variable], body: str) -> Floats | list[float]:
+    def _table(self, child: Variable, parents: list[Variable], body: str) -> list[float]:
         """The entries, with the child fastest."""
         size, n_entries = child.size, self._assembly.reserve_table((*parents, child))
         rows: dict[int, list[float]] = {}
@@ -153,12 +165,12 @@ class _Reader:
                 if keyword:
                     if (keyword := keyword.lower()) in whole:
                         raise InvalidModel(f"{child.name!r} has a second '{keyword}'")
-                    whole[keyword] = numbers(written, n_entries if keyword == "table" else size, child)
+                    whole[keyword] = self._assembly.numbers(written, n_entries if keyword == "table" else size, child)
                 else:
                     row = usual[states] if states in usual else self._row(parents, states)
                     if row in rows:
                         raise InvalidModel(f"{child.name!r} has a second row for {_spell_row(parents, row)}")
-                    rows[row] = numbers(written, size, child)
+                    rows[row] = self._assembly.numbers(written, size, child)
                 position = entry.end()
             if rest := body[position:].lstrip("; \t\n"):
                 position = len(body) - len(rest)
@@ -193,22 +205,16 @@ def _without_properties(body: str, child: Variable) -> str:
 
 def _assembled(
     child: Variable, parents: list[Variable], n_rows: int, rows: dict[int, list[float]], whole: dict[str, list[float]]
-) -> Floats | list[float]:
-    if "table" in whole:
-        if rows:
-            raise InvalidModel(f"{child.name!r} has both a 'table' and rows")
-        return np.reshape(whole["table"], (child.size, -1)).T.ravel() if parents else whole["table"]
-    if len(rows) == n_rows:
-        return np.fromiter(chain.from_iterable(map(rows.__getitem__, range(n_rows))), np.float64, n_rows * child.size)
-    if "default" not in whole:
+) -> list[float]:
+    """A row that is given overrides the `table`, and that the `default`."""
+    if table := whole.get("table"):
+        return [each for row in range(n_rows) for each in rows.get(row) or table[row::n_rows]]
+    if len(rows) < n_rows and "default" not in whole:
         missing = next(row for row in range(n_rows) if row not in rows)
         raise InvalidModel(
             f"{child.name!r} has no " + (f"row for {_spell_row(parents, missing)}" if parents else "table")
         )
-    table = np.tile(whole["default"], (n_rows, 1))
-    for row, entries in rows.items():
-        table[row] = entries
-    return table.ravel()
+    return list(chain.from_iterable(map(rows.get, range(n_rows), repeat(whole.get("default", [])))))
 
 
 def _spell_row(parents: list[Variable], row: int) -> str:

@@ -1,5 +1,6 @@
 """Tagged text in CoNLL columns, CoNLL-U or CRFsuite's format: a token a line, and a blank line after a sentence."""
 
+import math
 import os
 import re
 from abc import ABC, abstractmethod
@@ -7,9 +8,12 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
+from pgm.cases.formulas import is_number
 from pgm.cases.text import FilePath, decoded, opened
 from pgm.errors import FormatError, InvalidQuestion, listing
+from pgm.io.recognising import check_spaced, format_of
 from pgm.io.source import located
+from pgm.taggers.gold import WeightedLabels
 
 CONLLU_COLUMNS = ("form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 LONGEST_SENTENCE = 200_000_000  # characters
@@ -24,6 +28,7 @@ class Sentence(NamedTuple):
     lines: list[str]  # as written, comments and all
     rows: list[list[str]]  # each token's cells
     places: Sequence[int]  # each token's place among the lines
+    weight: float = 1.0
 
 
 class Format(ABC):
@@ -42,12 +47,25 @@ class Format(ABC):
     ) -> list[str]:
         """The sentence's lines with these labels, and with some notes on each token."""
 
+    def labels(self, sentence: Sentence, column: str | None) -> list[Any]:
+        """None stands for a label that the file leaves unknown."""
+        position = self.label_column(sentence, column)
+        labels = [None if row[position] in self._unknown(position) else row[position] for row in sentence.rows]
+        if sentence.weight == 1.0:
+            return labels
+        weighted = WeightedLabels(labels)
+        weighted.weight = sentence.weight
+        return weighted
+
+    def _unknown(self, position: int) -> tuple[str, ...]:
+        return ("",)
+
     def error(self, line: int, cause: str) -> FormatError:
         return FormatError(f"{self.name}, line {line}: {cause}")
 
 
 class Columns(Format):
-    """Cells are parted by tabs, or in a line without tabs by spaces. The label is the last."""
+    """Cells are parted by tabs, or in a line without tabs by spaces. The label is the last, unless another is named."""
 
     _first: tuple[int, int] | None = None  # a line, and how many cells it has
 
@@ -60,14 +78,27 @@ class Columns(Format):
             or text != text.strip(" ")
         ):
             rows = [self._cells(line.strip(" \t")) for line in lines]
+            rows = self._with_space_tokens(rows, lines)
         if len(rows[0]) > 1 and all(len(cell) > 1 and cell[0] == cell[-1] == '"' for row in rows for cell in row):
             rows = [[cell[1:-1].replace('""', '"') for cell in row] for row in rows]  # as a spreadsheet exports it
         line, width = self._first = self._first or (first_line, len(rows[0]))
         if set(map(len, rows)) != {width}:
             place = next(place for place, row in enumerate(rows) if len(row) != width)
             cause = f"this line has {len(rows[place])} columns, but line {line} has {width}"
-            raise self.error(first_line + place, f"{cause}; every line that is not blank is a token")
+            raise self.error(
+                first_line + place,
+                f"{cause}; every line that is not blank is a token, unless format= (--format) says otherwise",
+            )
         return Sentence(first_line, lines, rows, range(len(lines)))
+
+    def _with_space_tokens(self, rows: list[list[str]], lines: list[str]) -> list[list[str]]:
+        """Spaces before the first tab are the token, where the line would otherwise lack one."""
+        width = self._first[1] if self._first else max(2, *map(len, rows))
+        tokens = (line.partition("\t")[0] for line in lines)
+        return [
+            [token, *row] if token.isspace() and len(row) == width - 1 else row
+            for token, row in zip(tokens, rows, strict=True)
+        ]
 
     def _cells(self, line: str) -> list[str]:
         return [text for cell in line.split("\t" if "\t" in line else " ") if (text := cell.strip(" "))]
@@ -75,7 +106,14 @@ class Columns(Format):
     def label_column(self, sentence: Sentence, column: str | None) -> int:
         if len(sentence.rows[0]) < 2:
             raise self.error(sentence.first_line, "a line needs a word and then a label, parted by tabs or spaces")
-        return len(sentence.rows[0]) - 1
+        width = len(sentence.rows[0])
+        if column is None:
+            return width - 1
+        if not re.fullmatch(r"-?[0-9]{1,9}", column) or not 0 < abs(int(column)) < width:
+            raise InvalidQuestion(
+                f"{self.name} has {width} columns, so the label's is a number from 1 to {width - 1}, not {column!r}"
+            )
+        return int(column) % width
 
     def tagged(
         self, sentence: Sentence, column: str | None, labels: list[str], notes: list[list[str]] | None
@@ -99,24 +137,51 @@ class Text(Columns):
     """A sentence a line, with spaces between its words and no labels."""
 
     def sentence(self, first_line: int, lines: list[str]) -> Sentence:
-        words = lines[0].split()
-        return Sentence(first_line // 2 + 1, words, [[word] for word in words], [0] * len(words))
+        tokens = self._tokens(lines[0])
+        return Sentence(first_line // 2 + 1, tokens, [[token] for token in tokens], [0] * len(tokens))
+
+    def _tokens(self, line: str) -> list[str]:
+        return line.split()
 
     def label_column(self, sentence: Sentence, column: str | None) -> int:
         raise InvalidQuestion(f"{self.name} is read as plain text, which has no labels")
+
+
+class Characters(Text):
+    """A sentence a line, in which each character but a space is a token."""
+
+    def _tokens(self, line: str) -> list[str]:
+        return list("".join(line.split()))
 
 
 class CRFsuite(Columns):
     """The label, and then attributes, each `name` or `name:value`, parted by tabs."""
 
     def sentence(self, first_line: int, lines: list[str]) -> Sentence:
-        return Sentence(first_line, lines, [line.strip(" ").split("\t") for line in lines], range(len(lines)))
+        rows, places, weight = [], [], 1.0
+        for place, line in enumerate(lines):
+            label, *attributes = line.strip(" ").split("\t")
+            if label.startswith("@weight:"):
+                weight = self._weight(first_line + place, label.removeprefix("@weight:"), attributes)
+            else:
+                rows.append([_ESCAPE.sub(r"\1", label) if "\\" in label else label, *attributes])
+                places.append(place)
+        return Sentence(first_line, lines, rows, places, weight)
+
+    def _weight(self, line: int, text: str, others: list[str]) -> float:
+        if any(others) or not is_number(text) or not 0.0 <= float(text) < math.inf:
+            raise self.error(line, "a sentence's weight has a line of its own, like @weight:5, and is not negative")
+        return float(text)
 
     def label_column(self, sentence: Sentence, column: str | None) -> int:
+        if column not in (None, "0"):
+            raise InvalidQuestion(
+                f"{self.name} is in CRFsuite's format, whose label is the first cell and not {column!r}"
+            )
         return 0
 
     def features(self, sentence: Sentence) -> list[Any]:
-        return [self._token(sentence.first_line + place, line) for place, line in enumerate(sentence.lines)]
+        return [self._token(sentence.first_line + place, sentence.lines[place]) for place in sentence.places]
 
     def _token(self, number: int, line: str) -> Any:
         text = line.partition("\t")[2].rstrip(" ")
@@ -164,6 +229,10 @@ class CoNLLU(Format):
             raise InvalidQuestion(f"the label's column is one of {listing(CONLLU_COLUMNS[1:])}, not {column!r}")
         return CONLLU_COLUMNS.index(name)
 
+    def _unknown(self, position: int) -> tuple[str, ...]:
+        """In the other columns, an underscore may be a value: no features, or the lemma of an underscore."""
+        return ("_",) if CONLLU_COLUMNS[position] in ("upos", "xpos", "head", "deprel") else ()
+
     def tagged(
         self, sentence: Sentence, column: str | None, labels: list[str], notes: list[list[str]] | None
     ) -> list[str]:
@@ -177,19 +246,32 @@ class CoNLLU(Format):
         return lines
 
 
-FORMATS: dict[str, type[Format]] = {"columns": Columns, "conllu": CoNLLU, "crfsuite": CRFsuite, "text": Text}
+FORMATS: dict[str, type[Format]] = {
+    "columns": Columns,
+    "conllu": CoNLLU,
+    "crfsuite": CRFsuite,
+    "text": Text,
+    "characters": Characters,
+}
 
 
 def read_batches(path: FilePath, kind: str | None, encoding: str | None) -> Iterator[tuple[Format, list[Sentence]]]:
-    """The sentences of a file, or of standard input for "-", as they arrive. The first can tell the format."""
+    """The sentences of a file, or of standard input for "-", as they arrive. The first of them tell the format."""
     name, form = "standard input" if path == "-" else os.fspath(path), None
     with opened(located(path), allows_stdin=True) as file:
         blocks = iter(lambda: file.read1(_BLOCK), b"")  # type: ignore[union-attr]
-        texts = decoded(name, blocks, encoding or "utf-8")
-        if kind == "text":
+        texts = decoded(name, blocks, encoding)
+        if kind in ("text", "characters"):
             texts = (re.sub(r"\r\n?|\n", "\n\n", text) for text in texts)
-        for paragraphs in _paragraphs(name, texts):
-            form = form or FORMATS[kind or _kind_of(name, paragraphs[0][1])](name)
+        batches = _paragraphs(name, texts)
+        for paragraphs in batches:
+            if form is None:
+                if os.path.isfile(path):  # its last sentence comes in a batch of its own, and is worth waiting for
+                    paragraphs += next(batches, [])
+                opening = [line for _, lines in paragraphs for line in lines]
+                if kind == "text":
+                    check_spaced(name, opening)
+                form = FORMATS[kind or format_of(name, opening)](name)
             yield form, [form.sentence(*each) for each in paragraphs]
 
 
@@ -197,26 +279,31 @@ def load_corpus(
     path: FilePath,
     *,
     columns: bool = False,
-    label: str | None = None,
+    label: str | int | None = None,
     format: str | None = None,
-    encoding: str = "utf-8",
-) -> tuple[list[list[Any]], list[list[str]]]:
+    encoding: str | None = None,
+) -> tuple[list[list[Any]], list[list[Any]]]:
     """A tagger's X and y from CoNLL columns, CoNLL-U or CRFsuite's format.
 
     A token is its word; with `columns` its cells for a template, the label's left out or blanked; and in
-    CRFsuite's format its features. `label` names a CoNLL-U column, by default "upos".
+    CRFsuite's format its features. `label` is the label's column: in CoNLL-U a name, by default "upos", and
+    in columns a number from 0, by default the last. A label that the file leaves unknown is None.
     """
     if format not in (None, *FORMATS):
         raise InvalidQuestion(f"the format is one of {listing(FORMATS)}, not {format!r}")
     x: list[list[Any]] = []
-    y = []
+    y, named = [], None if label is None else str(label)
     for form, batch in read_batches(path, format, encoding):
-        column, sentences = form.label_column(batch[0], label), [each for each in batch if each.rows]
-        y += [[row[column] for row in each.rows] for each in sentences]
+        column, sentences = form.label_column(batch[0], named), [each for each in batch if each.rows]
+        y += [form.labels(each, named) for each in sentences]
         if isinstance(form, CRFsuite):
+            if columns:
+                raise InvalidQuestion(f"{form.name} is in CRFsuite's format, which has features and no columns")
             x += map(form.features, sentences)
         elif columns:
-            blank = ["_"] * isinstance(form, CoNLLU)
+            blank = ["_"] * (
+                isinstance(form, CoNLLU) or column + 1 < len(batch[0].rows[0])
+            )  # later ones keep their numbers
             x += [[row[:column] + blank + row[column + 1 :] for row in each.rows] for each in sentences]
         else:
             x += [[row[0] for row in each.rows] for each in sentences]
@@ -248,15 +335,3 @@ def _paragraphs(name: str, texts: Iterator[str]) -> Iterator[list[tuple[int, lis
             lines, size = [], 0
         if found:
             yield found
-
-
-def _kind_of(name: str, lines: list[str]) -> str:
-    rows = [line.split("\t") for line in lines if not line.startswith("#")]
-    is_numbered = bool(rows) and len(rows[0]) == 10 and re.fullmatch(r"1|1-[0-9]+|0\.1", rows[0][0])
-    if is_numbered or ".conllu" in os.path.basename(name).lower() or lines[0].startswith(("# sent_id", "# newdoc")):
-        return "conllu"
-    cells = [cell for row in rows for cell in row[1:]]
-    has_attributes = (
-        len(cells) > len(rows) and sum(":" in cell[1:] or "=" in cell[1:] for cell in cells) > len(cells) / 2
-    )
-    return "crfsuite" if has_attributes or "crfsuite" in os.path.basename(name).lower() else "columns"

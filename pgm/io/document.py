@@ -10,9 +10,10 @@ import numpy as np
 
 from pgm.errors import FormatError, InvalidModel, PGMError, listing
 from pgm.factors.variable import repeated
+from pgm.io.extremes import exact, may_have_extremes
 from pgm.io.source import Source
 
-VERSION = 1
+VERSION = 2  # the latest, which is the one written
 
 
 class Reader:
@@ -36,8 +37,10 @@ class Reader:
         with self.at("at the top"):
             if not isinstance(document, dict) or document.get("format") != "pgm":
                 raise InvalidModel('a model file has "format": "pgm"')
-            if document["version"] != VERSION:
-                raise InvalidModel(f"this pgm reads version {VERSION}, not {document['version']!r}; a newer one may")
+            if document["version"] not in range(1, VERSION + 1):
+                raise InvalidModel(
+                    f"this pgm reads up to version {VERSION}, not {document['version']!r}; a newer one may"
+                )
             if document["kind"] not in kinds:
                 raise InvalidModel(f"the kind must be one of {listing(kinds)}")
         return document
@@ -45,7 +48,8 @@ class Reader:
 
 def _parsed(source: Source) -> Any:
     try:
-        return json.loads(source.text, object_pairs_hook=_without_repeats)
+        parse_float = exact if may_have_extremes(source.text) and '"table"' in source.text else None
+        return json.loads(source.text, object_pairs_hook=_without_repeats, parse_float=parse_float)
     except json.JSONDecodeError as error:
         raise source.error(error.pos, f"this is not valid JSON: {error.msg}") from None
     except (RecursionError, ValueError) as error:

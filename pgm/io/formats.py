@@ -12,10 +12,10 @@ from pgm.io.assembly import Assembly
 from pgm.io.bif import read_bif, write_bif
 from pgm.io.document import Reader, as_text, headed
 from pgm.io.hugin import read_hugin, write_hugin
-from pgm.io.native import GRAPHS, GraphReader, write_json
+from pgm.io.native import GRAPHS, GraphReader, holds_labels_of, write_json
 from pgm.io.source import MOST_BYTES, Source, located, read_bytes
 from pgm.io.uai import read_uai, write_uai
-from pgm.io.writing import writing
+from pgm.io.writing import check_writable, writing
 from pgm.io.xdsl import read_xdsl, write_xdsl
 from pgm.io.xml import parse_xml
 from pgm.io.xmlbif import read_xmlbif, write_xmlbif
@@ -66,7 +66,7 @@ def load(path: FilePath, *, encoding: str | None = None) -> Any:
         raise FormatError(f"{name} is a model of CRFsuite's, which pgm does not read; train on the same data")
     if _XML_START.match(data):
         return _from_xml(name, data, encoding)
-    source = Source.of(name, data, encoding or "utf-8")
+    source = Source.of(name, data, encoding)
     if (suffix := _suffix(name)) in _TEXT_READERS:
         return _TEXT_READERS[suffix][0](source)
     for read, mark in _TEXT_READERS.values():
@@ -76,7 +76,7 @@ def load(path: FilePath, *, encoding: str | None = None) -> Any:
 
 
 def save(model: "Model | HMM | Tagger", path: FilePath) -> None:
-    """Write a graph in the format that the suffix names, gzipped after ".gz". Only .json holds every graph.
+    """Write a graph in the format that the suffix names, gzipped after ".gz". Of these, .json holds the most.
 
     An HMM or a tagger is written as JSON after ".json", and otherwise as an archive that loads sooner.
     """
@@ -84,7 +84,7 @@ def save(model: "Model | HMM | Tagger", path: FilePath) -> None:
     suffix = _suffix(os.fspath(path))
     try:
         if isinstance(model, Model):
-            data = _WRITERS[suffix](model).encode()
+            data = _as_text(model, suffix).encode()
         else:
             document = headed(_sequence_models().as_document(model))
             data = as_text(document).encode() if suffix == ".json" else archive.packed(document)
@@ -96,6 +96,15 @@ def save(model: "Model | HMM | Tagger", path: FilePath) -> None:
         file.write(data)
 
 
+def _as_text(model: Model, suffix: str) -> str:
+    try:
+        return _WRITERS[suffix](model)
+    except FormatError as refusal:
+        if suffix == ".json" or not holds_labels_of(model):
+            raise
+        raise FormatError(f"{refusal}; save it as .json") from None
+
+
 def check_destination(model: object, path: FilePath) -> None:
     """Fail as `save` would, so that a wrong name need not wait for a long fit."""
     if not isinstance(model, Model) and not isinstance(model, _sequence_models().SequenceModel):
@@ -105,7 +114,7 @@ def check_destination(model: object, path: FilePath) -> None:
         raise FormatError(f"{name}: the name must end in one of {', '.join(_WRITERS)}")
     if not isinstance(model, Model) and suffix in _WRITERS.keys() - {".json"}:
         raise FormatError(f"{name}: {suffix} files hold graphs; name a {type(model).__name__} .pgm or .json")
-    os.stat(os.path.dirname(name) or ".")
+    check_writable(name)
 
 
 def _sequence_models() -> Any:

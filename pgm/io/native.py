@@ -1,17 +1,18 @@
-"""Graphs in pgm's own JSON format, which holds any of them exactly. `docs/json.md` describes it."""
+"""Graphs in pgm's own JSON format, which holds their numbers exactly. `docs/json.md` describes it."""
 
 import json
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from pgm.errors import InvalidModel, listing
+from pgm.errors import FormatError, InvalidModel, listing
 from pgm.factors.factor import Factor, stored_form
 from pgm.factors.variable import Name, Variable
-from pgm.io.assembly import Assembly
+from pgm.io.assembly import Assembly, listed_outcomes
 from pgm.io.document import VERSION, Reader, check_keys, label_in, labels_in, plain
+from pgm.io.extremes import factor_of, may_have_extremes
 from pgm.models.dgm import DGM
-from pgm.models.gates import And, Gate, GateChain, NoisyMax, NoisyOr, Or
+from pgm.models.gates import And, Gate, NoisyMax, NoisyOr, Or, Outcomes, Rule
 from pgm.models.model import Model
 from pgm.models.undirected import MRF, FactorGraph, Undirected, convert
 
@@ -22,12 +23,15 @@ _GATE_KEYS = {
     "noisy_max": ["effects", "leak", "levels"],
     "or": ["off"],
     "and": ["off"],
+    "deterministic": ["outcomes"],
 }
+_OFF_IN_VERSION_1 = {"0", "false", "f", "no", "n", "off", "absent", "none"}
 
 
 class GraphReader:
     def __init__(self, reader: Reader) -> None:
         self._reader, self._room = reader, Assembly(reader.source)
+        self._may_have_extremes = may_have_extremes(reader.source.text)
 
     def model(self, document: Any) -> Model:
         with self._reader.at("at the top"):
@@ -62,35 +66,51 @@ class GraphReader:
             for number, (entry, name) in enumerate(zip(entries, parents, strict=True)):
                 with self._reader.at(f"variables[{number}] ({name!r})"):
                     if entry.keys() & {"table", "log_table", "gate"}:
-                        net.set_table(name, self._table(entry, _variables(known, [*parents[name], name])))
+                        net.set_table(
+                            name, self._table(entry, _variables(known, [*parents[name], name]), document["version"])
+                        )
             return net
         tables = []
         for number, entry in enumerate(factors):
             with self._reader.at(f"factors[{number}]"):
                 check_keys(entry, ["variables", "table", "log_table"])
-                tables.append(self._table(entry, _variables(known, labels_in(entry["variables"]))))
+                tables.append(self._table(entry, _variables(known, labels_in(entry["variables"])), document["version"]))
         with self._reader.at("links"):
             scopes = [tuple(labels_in(link)) for link in links]
             net.check_known(name for scope in scopes for name in scope)
         return convert(net, MRF if document["kind"] == "mrf" else FactorGraph, tables, scopes)
 
-    def _table(self, entry: dict[str, Any], scope: tuple[Variable, ...]) -> Any:
+    def _table(self, entry: dict[str, Any], scope: tuple[Variable, ...], version: int) -> Any:
         if len(entry.keys() & {"table", "log_table", "gate"}) != 1:
             raise InvalidModel("give just one of table, log_table and gate")
         if "table" in entry:
-            return Factor(scope, entry["table"])
+            return (factor_of if self._may_have_extremes else Factor)(scope, entry["table"])
         if "log_table" in entry:
             logs = np.array(entry["log_table"], object)
             return Factor.from_log(scope, np.where(logs == None, -np.inf, logs))  # noqa: E711
-        gate = _gate(dict(entry["gate"]), scope)
-        self._room.reserve(gate.n_entries(scope), scope[-1])
+        keys = dict(entry["gate"])
+        gate = _gate(_from_version_1(keys, scope) if version == 1 else keys, scope)
+        self._room.reserve_gate(scope, gate)
         return gate
+
+
+def _from_version_1(gate: dict[str, Any], family: tuple[Variable, ...]) -> dict[str, Any]:
+    """There, a variable was off in its first state with one of a few names, or else in its first."""
+    if gate["type"] == "noisy_max":
+        return {"levels": list(family[-1].states), **gate}
+
+    def off_in(variable: Variable) -> Any:
+        return next((each for each in variable.states if str(each).lower() in _OFF_IN_VERSION_1), variable.states[0])
+
+    return gate | {"off": [*([each.name, off_in(each)] for each in family), *gate.get("off", [])]}
 
 
 def _gate(entry: dict[str, Any], family: tuple[Variable, ...]) -> Gate:
     if entry["type"] not in _GATE_KEYS:
         raise InvalidModel(f"a gate's type is one of {listing(_GATE_KEYS)}")
     check_keys(entry, ["type", *_GATE_KEYS[entry["type"]]])
+    if entry["type"] == "deterministic":
+        return listed_outcomes(family, labels_in(entry["outcomes"]))
     if entry["type"] == "noisy_max":
         return NoisyMax(entry["effects"], entry.get("leak"), labels_in(entry["levels"]) if "levels" in entry else None)
     off = dict(map(labels_in, entry.get("off", [])))
@@ -114,8 +134,10 @@ def write_json(model: Model) -> str:
     if isinstance(model, DGM):
         for name in filter(structure.parents.get, structure.names):
             entries[name]["parents"] = plain(tuple(structure.parents[name]))
+        rules = model.rules
         for table in model.tables:
-            entries[table.variables[-1].name] |= _numbers(table)
+            name = table.variables[-1].name
+            entries[name] |= {"gate": _gate_entry(rules[name])} if name in rules else _numbers(cast("Factor", table))
     elif isinstance(model, Undirected):
         lists["factors"] = [{"variables": plain(tuple(each.names)), **_numbers(each)} for each in model.factors]
         if links := structure.scopes[len(model.factors) :]:
@@ -129,10 +151,33 @@ def write_json(model: Model) -> str:
     return "{\n  " + ",\n  ".join(parts) + "\n}\n"
 
 
-def _numbers(table: Factor | GateChain) -> dict[str, Any]:
-    if isinstance(table, GateChain):
-        rule = table.rule
-        effects, levels = [each.tolist() for each in rule.effects], plain(tuple(rule.levels or ()))
-        return {"gate": {"type": "noisy_max", "effects": effects, "leak": rule.leak, "levels": levels}}
+def holds_labels_of(model: Model) -> bool:
+    try:
+        plain(tuple((name, variable and variable.states) for name, variable in model.declared.items()))
+    except FormatError:
+        return False
+    return True
+
+
+def _gate_entry(rule: Rule) -> dict[str, Any]:
+    child = rule.variables[-1]
+    if isinstance(rule, Outcomes):
+        return {"type": "deterministic", "outcomes": plain(tuple(child.states[each] for each in rule.positions))}
+    if rule.off is not None:
+        off = [
+            (each.name, each.states[at]) for each, at in zip(rule.variables, (*rule.off, rule.levels[0]), strict=True)
+        ]
+        strengths = [float(effect[:, 1].max()) for effect in rule.effects]
+        return {"type": "noisy_or", "strengths": strengths, "leak": float(rule.leak[1]), "off": plain(tuple(off))}
+    by_state = np.argsort(rule.levels)
+    return {
+        "type": "noisy_max",
+        "effects": [effect[:, by_state].tolist() for effect in rule.effects],
+        "leak": rule.leak[by_state].tolist(),
+        "levels": plain(tuple(child.states[each] for each in rule.levels)),
+    }
+
+
+def _numbers(table: Factor) -> dict[str, Any]:
     values, in_logs = stored_form(table)
     return {"log_table": np.where(values == -np.inf, None, values).tolist()} if in_logs else {"table": values.tolist()}  # type: ignore[call-overload]

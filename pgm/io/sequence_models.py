@@ -71,10 +71,14 @@ def _of_hmm(hmm: HMM) -> dict[str, Any]:
     document = {"kind": "hmm", "states": plain(hmm.states), "start": hmm.start, "transitions": hmm.transitions}
     if hmm.stop is not None:
         document["stop"] = hmm.stop
+    if hmm.missing:
+        document["missing"] = plain(hmm.missing)
     if hmm.symbols is not None:
         return document | {"symbols": plain(hmm.symbols), "emissions": hmm.emissions}
     if not isinstance(hmm.emissions, Gaussian):
         raise FormatError("this HMM's emissions are a function, and a model file holds no code")
+    if hmm.emissions.coordinates is not None:
+        document["coordinates"] = plain(hmm.emissions.coordinates)
     return document | {"means": hmm.emissions.means, "variances": hmm.emissions.variances}
 
 
@@ -106,14 +110,15 @@ def read_sequence_model(reader: Reader, document: dict[str, Any], members: dict[
 
 
 def _read_hmm(document: dict[str, Any], array: Callable[[Any], Any]) -> HMM:
-    emitted = ["symbols", "emissions"] if "emissions" in document else ["means", "variances"]
-    check_keys(document, [*_TOP, "states", "start", "transitions", "stop", *emitted])
+    emitted = ["symbols", "emissions"] if "emissions" in document else ["means", "variances", "coordinates"]
+    check_keys(document, [*_TOP, "states", "start", "transitions", "stop", "missing", *emitted])
     tables = {key: array(document[key]) for key in ("start", "transitions", "stop") if key != "stop" or key in document}
     if "emissions" in document:
         tables |= {"emissions": array(document["emissions"]), "symbols": labels_in(document["symbols"])}
     else:
-        tables["emissions"] = Gaussian(array(document["means"]), array(document["variances"]))
-    return HMM(states=labels_in(document["states"]), **tables)
+        coordinates = labels_in(document["coordinates"]) if "coordinates" in document else None
+        tables["emissions"] = Gaussian(array(document["means"]), array(document["variances"]), coordinates)
+    return HMM(states=labels_in(document["states"]), missing=labels_in(document.get("missing", [])), **tables)
 
 
 def _read_counts(document: dict[str, Any], labels: Variable, array: ArrayReader) -> Counted:

@@ -1,9 +1,12 @@
 """A model file's text, and errors that point into it."""
 
+import atexit
 import gzip
 import os
+from contextlib import ExitStack
+from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pgm.cases.text import FilePath, decoded, opened
 from pgm.errors import FormatError, listing
@@ -17,7 +20,7 @@ class Source(NamedTuple):
     text: str
 
     @classmethod
-    def of(cls, name: str, data: bytes, encoding: str) -> "Source":
+    def of(cls, name: str, data: bytes, encoding: str | None) -> "Source":
         return cls(name, "".join(decoded(name, [data], encoding)).replace("\r\n", "\n").replace("\r", "\n"))
 
     def error(self, offset: int, cause: object, lines_later: int = 0) -> FormatError:
@@ -29,13 +32,23 @@ def located(path: FilePath) -> FilePath:
     """The path itself, or that of the bundled file that "example:NAME" stands for."""
     if not isinstance(path, str) or not path.startswith("example:"):
         return path
-    examples = {file.stem: file for file in sorted((Path(__file__).parent / "examples").iterdir())}
+    folder: Any = Path(__file__).parent / "examples"
+    if not folder.is_dir():  # pgm is in a ZIP file
+        folder = import_module("importlib.resources").files("pgm.io") / "examples"
+    examples = {file.name.partition(".")[0]: file for file in sorted(folder.iterdir(), key=str)}
     if (name := path.removeprefix("example:")) not in examples:
         raise FormatError(f"no bundled file is called {name!r}; there are {listing(examples)}")
-    return examples[name]
+    return examples[name] if isinstance(folder, Path) else _unpacked(examples[name])
 
 
-def read_source(path: FilePath, encoding: str = "utf-8") -> Source:
+def _unpacked(resource: Any) -> Path:
+    stack = ExitStack()
+    atexit.register(stack.close)
+    path: Path = stack.enter_context(import_module("importlib.resources").as_file(resource))
+    return path
+
+
+def read_source(path: FilePath, encoding: str | None = None) -> Source:
     return Source.of(os.fspath(path), read_bytes(path), encoding)
 
 
@@ -45,7 +58,9 @@ def read_bytes(path: FilePath) -> bytes:
         if isinstance(file, gzip.GzipFile):
             data = file.read(_READ_UNMEASURED)
             # Seeking discards what it unzips, so a file past the limit is refused in little memory.
-            if len(data) == _READ_UNMEASURED and (size := file.seek(MOST_BYTES + 1)) <= MOST_BYTES:
+            if len(data) == _READ_UNMEASURED and not size:  # a pipe cannot be read twice
+                data += file.read(MOST_BYTES + 1 - len(data))
+            elif len(data) == _READ_UNMEASURED and (size := file.seek(MOST_BYTES + 1)) <= MOST_BYTES:
                 file.seek(0)
                 data = file.read()
         else:
@@ -53,11 +68,3 @@ def read_bytes(path: FilePath) -> bytes:
     if max(size, len(data)) > MOST_BYTES:
         raise FormatError(f"{os.fspath(path)}: the file holds more than the limit of {MOST_BYTES:,} bytes")
     return data
-
-
-def is_number(word: str) -> bool:
-    try:
-        float(word)
-    except ValueError:
-        return False
-    return True

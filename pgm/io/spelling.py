@@ -6,12 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm.errors import FormatError
-from pgm.factors.factor import Factor, stored_form
+from pgm.factors.factor import Factor, fits_floats
 from pgm.factors.variable import repeated
 from pgm.models.dgm import DGM
 from pgm.models.model import Model
-
-_ADVICE = "save it as .json, which holds any model"
 
 
 class Node(NamedTuple):
@@ -26,21 +24,19 @@ class Node(NamedTuple):
 def nodes_of(model: Model, kind: str, name_pattern: str, state_pattern: str) -> list[Node]:
     """Integers become their digits; other labels must be text that fits the pattern."""
     if not isinstance(model, DGM):
-        raise FormatError(
-            f"{kind} holds only a DGM, and this is of the kind {type(model).__name__}; use .uai, or {_ADVICE}"
-        )
+        raise FormatError(f"{kind} holds only a DGM, and this is of the kind {type(model).__name__}")
     model.check_complete()
 
     def spelt(labels: list[object], pattern: str, what: str) -> list[str]:
         for label in labels:
             if not isinstance(label, str | int | np.integer) or not re.fullmatch(pattern, str(label)):
-                raise FormatError(f"{kind} cannot hold {what.format(repr(label))}; {_ADVICE}")
+                raise FormatError(f"{kind} cannot hold {what.format(repr(label))}")
         if len(set(texts := list(map(str, labels)))) < len(texts):
-            raise FormatError(f"in {kind}, {what.format(repeated(texts))} would stand twice; {_ADVICE}")
+            raise FormatError(f"in {kind}, {what.format(repeated(texts))} would stand twice")
         return texts
 
     if not model.variables:
-        raise FormatError(f"{kind} cannot hold a model without variables; {_ADVICE}")
+        raise FormatError(f"{kind} cannot hold a model without variables")
     names = dict(zip(model.variables, spelt(list(model.variables), name_pattern, "the name {}"), strict=True))
     tables, nodes = dict(zip(model.variables, model.factors, strict=True)), dict[object, Node]()
     for name in model.topological_order():
@@ -54,10 +50,8 @@ def nodes_of(model: Model, kind: str, name_pattern: str, state_pattern: str) -> 
 
 def rows_of(factor: Factor, kind: str) -> list[str]:
     """The entries with every digit, parted by spaces, in rows along the last axis."""
-    (table, in_logs), values = stored_form(factor), factor.values
-    if in_logs and not ((table == -np.inf) | ((values >= np.finfo(float).tiny) & (values < np.inf))).all():
-        raise FormatError(
-            f"{kind} cannot hold the numbers of the factor over {factor.names}, which need logs; {_ADVICE}"
-        )
+    values = factor.values
+    if not fits_floats(factor):
+        raise FormatError(f"{kind} cannot hold the numbers of the factor over {factor.names}, which need logs")
     rows = values.reshape(-1, values.shape[-1] if values.ndim else 1).tolist()
     return repr(rows)[2:-2].replace(",", "").split("] [")

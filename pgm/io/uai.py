@@ -3,19 +3,20 @@
 import math
 import re
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
 from pgm.cases.text import FilePath
-from pgm.engine.ragged import Floats
 from pgm.errors import FormatError, InvalidModel, warn_caller
 from pgm.factors.checks import MOST_AXES
-from pgm.factors.factor import Factor, wrap
+from pgm.factors.factor import Factor, adopt, fits_floats
 from pgm.factors.variable import MOST_STATES, Variable
-from pgm.io.source import Source, is_number, read_source
+from pgm.io.extremes import SMALLEST, exact, factor_of, may_have_extremes
+from pgm.io.source import Source, read_source
 from pgm.io.spelling import rows_of
-from pgm.models.conditional import ROW_TOLERANCE, conditional_factors
+from pgm.models.conditional import ROW_TOLERANCE, conditional_factor, conditional_factors
 from pgm.models.dgm import DGM, dgm_of
 from pgm.models.model import Model
 from pgm.models.undirected import MRF, FactorGraph
@@ -28,6 +29,10 @@ class _Words:
         self._source = source._replace(text=re.sub(r"#[^\n]*", "", source.text))
         self.all = self._source.text.split()
         self.position = 0
+
+    @cached_property
+    def _may_have_extremes(self) -> bool:
+        return may_have_extremes(self._source.text)
 
     def error(self, cause: str, back: int = 1) -> FormatError:
         """An error at the word last taken, or `back` words before the next."""
@@ -51,19 +56,28 @@ class _Words:
             )
         return int(word)
 
-    def entries(self, count: int, what: str) -> Floats:
-        words = self.take(count, what)
+    def factor(self, scope: tuple[Variable, ...], what: str) -> Factor:
+        shape = [variable.size for variable in scope]
+        words = self.take(count := math.prod(shape), what)
         with suppress(ValueError):
             values = np.array(words, np.float64)
-            if values.min() >= 0.0 and values.max() < np.inf:
-                values.setflags(write=False)
-                return values
-        bad = next(at for at, word in enumerate(words) if not (is_number(word) and 0.0 <= float(word) < math.inf))
+            lowest, highest = values.min(), values.max()
+            if (lowest < SMALLEST or highest == np.inf) and self._may_have_extremes:
+                return factor_of(scope, np.array(list(map(exact, words)), object).reshape(shape))
+            if lowest >= 0.0 and highest < np.inf:
+                return adopt(scope, values.reshape(shape))
+        bad = next((at for at, word in enumerate(words) if not _is_entry(word)), 0)
         raise self.error(f"{what} needs finite numbers that are not negative, not {words[bad][:30]!r}", count - bad)
 
     def check_finished(self) -> None:
         if self.position < len(self.all):
             raise self.error(f"expected the end of the file but found {self.all[self.position][:30]!r}", 0)
+
+
+def _is_entry(word: str) -> bool:
+    with suppress(ValueError):
+        return 0.0 <= exact(word) < math.inf
+    return False
 
 
 def read_uai(source: Source) -> Model:
@@ -84,7 +98,7 @@ def read_uai(source: Source) -> Model:
         shape = [variable.size for variable in scope]
         if (count := words.integer(f"the length of table {table}")) != math.prod(shape):
             raise words.error(f"table {table} declares {count:,} entries, but its scope has {math.prod(shape):,}")
-        factors.append(wrap(scope, words.entries(count, f"table {table}").reshape(shape), False))
+        factors.append(words.factor(scope, f"table {table}"))
     words.check_finished()
     if kind == "BAYES" and (net := _as_dgm(variables, factors)):
         return net
@@ -114,6 +128,8 @@ def _as_dgm(variables: list[Variable], factors: list[Factor]) -> DGM | None:
     in_order = [tables[variable.name] for variable in variables]
     entries = np.concatenate([table.values for table in in_order], axis=None)
     try:
+        if not all(map(fits_floats, in_order)):
+            return dgm_of(conditional_factor(table.variables, table) for table in in_order)
         return dgm_of(conditional_factors([table.variables for table in in_order], entries))
     except InvalidModel:  # a directed cycle
         return None
@@ -134,9 +150,9 @@ def write_uai(model: Model) -> str:
     return "\n".join([*lines, ""])
 
 
-def load_evidence(path: FilePath) -> dict[int, int]:
+def load_evidence(path: FilePath, *, encoding: str | None = None) -> dict[int, int]:
     """Read a UAI evidence file, gzipped or not, into a dict that serves as `given`."""
-    words = _Words(read_source(path))
+    words = _Words(read_source(path, encoding))
     evidence: dict[int, int] = {}
     if not words.all:
         return evidence
@@ -151,9 +167,9 @@ def load_evidence(path: FilePath) -> dict[int, int]:
     return evidence
 
 
-def load_query(path: FilePath) -> list[int]:
+def load_query(path: FilePath, encoding: str | None = None) -> list[int]:
     """Read the variables of a marginal MAP query."""
-    words = _Words(read_source(path))
+    words = _Words(read_source(path, encoding))
     variables = [words.integer("a query variable") for _ in range(words.integer("the number of query variables"))]
     words.check_finished()
     return variables

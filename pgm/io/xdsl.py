@@ -6,14 +6,14 @@ from graphlib import TopologicalSorter
 
 import numpy as np
 
-from pgm.errors import InvalidModel
-from pgm.io.assembly import Assembly, Family, numbers
+from pgm.errors import FormatError, InvalidModel
+from pgm.io.assembly import Assembly, interval_labels, listed_outcomes
 from pgm.io.spelling import nodes_of
 from pgm.io.xml import Element
-from pgm.models.gates import NoisyMax
+from pgm.models.gates import Family, NoisyMax
 from pgm.models.model import Model
 
-_ID = r"\w+"
+_ID = r"[^\W0-9_]\w*"  # SMILE's identifiers start with a letter
 _LOOK = '<interior color="ffffff" /><outline color="000000" /><font color="000000" name="Arial" size="8" />'
 
 
@@ -27,7 +27,7 @@ def read_xdsl(root: Element, assembly: Assembly) -> None:
             )
         if "dynamic" in element.attributes:
             raise InvalidModel(f"{name!r} is a temporal node of a dynamic network; unroll it in GeNIe first")
-        assembly.declare(name, [state.attributes.get("id", "") for state in element.all("state")])
+        assembly.declare(name, _states(element))
     for element in (child for dynamic in root.all("dynamic") for child in dynamic.children):
         assembly.place = element.place
         raise InvalidModel(
@@ -37,39 +37,48 @@ def read_xdsl(root: Element, assembly: Assembly) -> None:
         assembly.place = element.place
         *_, child = family = assembly.family(element.attributes["id"], element.words("parents"))
         if element.tag == "noisymax":
-            assembly.set_gate(family, _noisy_max(element, family))
+            assembly.set_gate(family, _noisy_max(element, family, assembly))
         elif element.tag == "cpt":
             assembly.set_table(
-                family, numbers(element.one("probabilities").text, assembly.reserve_table(family), child)
+                family, assembly.numbers(element.one("probabilities").text, assembly.reserve_table(family), child)
             )
         else:
-            outcomes, n_rows = element.words("resultingstates"), assembly.reserve_table(family) // child.size
-            if len(outcomes) != n_rows:
-                raise InvalidModel(f"{child.name!r} needs {n_rows} resulting states but has {len(outcomes)}")
-            chosen = np.array(list(map(child.index, outcomes)))
-            assembly.set_table(family, (chosen[:, None] == np.arange(child.size)).ravel().astype(np.float64))
+            assembly.set_gate(family, listed_outcomes(family, element.words("resultingstates")))
 
 
-def _noisy_max(element: Element, family: Family) -> NoisyMax:
-    """The child's first state is its highest. `strengths` lists each parent's states, strongest first, and
-    `parameters` has the effect of each in that order, without the leak; the leak comes last.
+def _states(element: Element) -> list[str]:
+    """States without ids are named by their intervals, or by their values."""
+    ids = [state.attributes.get("id", "") for state in element.all("state")]
+    if any(ids):
+        return ids
+    labels = interval_labels(element.words("intervals")) or element.words("pointvalues")
+    return labels if len(labels) == len(ids) else ids
+
+
+def _noisy_max(element: Element, family: Family, assembly: Assembly) -> NoisyMax:
+    """The child's first state is its highest. `parameters` has a row for each state of each parent, without
+    the leak, which comes last. `strengths` has the number of each state's row among its parent's.
     """
     *parents, child = family
     n_rows = sum(parent.size for parent in parents)
-    rows = np.reshape(numbers(element.one("parameters").text, (n_rows + 1) * child.size, child), (-1, child.size))
-    strengths = numbers(" ".join(element.words("strengths")), n_rows, child)
+    rows = np.reshape(
+        assembly.numbers(element.one("parameters").text, (n_rows + 1) * child.size, child), (-1, child.size)
+    )
+    strengths = assembly.numbers(" ".join(element.words("strengths")), n_rows, child)
     effects, start = [], 0
     for parent in parents:
         ranked = strengths[start : start + parent.size]
         if sorted(ranked) != list(range(parent.size)):
             raise InvalidModel(f"the strengths of {child.name!r} must list each state of {parent.name!r} once")
-        effects.append(rows[start + np.argsort(ranked)])
+        effects.append(rows[start + np.array(ranked, int)])
         start += parent.size
     return NoisyMax(effects, rows[-1], levels=child.states[::-1])
 
 
 def write_xdsl(model: Model) -> str:
     nodes = {node.name: node for node in nodes_of(model, "XDSL", _ID, _ID)}
+    if single := [name for name, node in nodes.items() if len(node.states) < 2]:
+        raise FormatError(f"XDSL cannot hold {single[0]!r}, which has only one state")
     lines = [
         '<?xml version="1.0" encoding="UTF-8"?>',
         '<smile version="1.0" id="network" numsamples="10000">',

@@ -1,11 +1,14 @@
 """XML as elements that know their lines. Entities are refused, so nothing is fetched or expanded."""
 
+import re
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
+from pgm.cases.text import decoded
 from pgm.errors import FormatError, InvalidModel
 
 MOST_DEPTH = 100
+_DECLARATION = re.compile(rb"""<\?xml[^>]*\bencoding\s*=\s*["']([\w.-]+)""")
 
 
 @dataclass(slots=True)
@@ -36,7 +39,9 @@ class Element:
 
 
 def parse_xml(name: str, data: bytes, encoding: str | None) -> Element:
-    """Without `encoding`, the file's own declaration holds."""
+    """The file's own declaration of its encoding holds, unless another is named. Expat itself knows few."""
+    declared = _DECLARATION.match(data)
+    text = "".join(decoded(name, [data], encoding or (declared and declared[1].decode()) or None))
     open_elements = [Element("", {}, (0, 0))]
 
     def refuse(cause: str) -> None:
@@ -53,21 +58,17 @@ def parse_xml(name: str, data: bytes, encoding: str | None) -> Element:
     def entity(entity_name: str, *_: object) -> None:
         refuse(f"the XML entity {entity_name!r} is never expanded")
 
-    parser = expat.ParserCreate(encoding)
+    parser = expat.ParserCreate()
     parser.buffer_text = parser.specified_attributes = True
     parser.StartElementHandler = start
     parser.EndElementHandler = lambda _: open_elements.pop()
     parser.CharacterDataHandler = lambda text: open_elements[-1].pieces.append(text)
     parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
     try:
-        parser.Parse(data, True)
-    except FormatError:
-        raise
+        parser.Parse(text, True)
     except expat.ExpatError as error:
         hint = "; XMLBIF 0.2 is not read, so save it as 0.3" if data.startswith(b"<?XML") else ""
         raise FormatError(
             f"{name}, line {error.lineno}: the XML is not well formed: {expat.ErrorString(error.code)}{hint}"
         ) from None
-    except (LookupError, ValueError) as error:
-        raise FormatError(f"{name}, line 1: the XML's encoding cannot be read ({error}); save it as UTF-8") from None
     return open_elements[0].children[0]

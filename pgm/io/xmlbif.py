@@ -3,7 +3,7 @@
 import html
 
 from pgm.errors import InvalidModel
-from pgm.io.assembly import Assembly, numbers
+from pgm.io.assembly import Assembly
 from pgm.io.spelling import nodes_of
 from pgm.io.xml import Element
 from pgm.models.model import Model
@@ -22,7 +22,9 @@ def read_xmlbif(root: Element, assembly: Assembly) -> None:
     for element in network.all("definition"):
         assembly.place = element.place
         family = assembly.family(element.one("for").text, [given.text for given in element.all("given")])
-        assembly.set_table(family, numbers(element.one("table").text, assembly.reserve_table(family), family[-1]))
+        assembly.set_table(
+            family, assembly.numbers(element.one("table").text, assembly.reserve_table(family), family[-1])
+        )
 
 
 def write_xmlbif(model: Model) -> str:

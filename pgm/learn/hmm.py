@@ -1,6 +1,5 @@
 """Fitting an HMM: by counting where the states are known, and by Baum-Welch where they are not."""
 
-import copy
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -9,16 +8,20 @@ from numpy.typing import ArrayLike
 
 from pgm.chains.chain import Chain, expected_counts, impossible_sequence
 from pgm.chains.constraints import allowed_labels
+from pgm.chains.emissions import Categorical
+from pgm.chains.gaussian import Gaussian
 from pgm.chains.hmm import HMM
 from pgm.chains.scores import read_lengths
 from pgm.engine.ragged import Bools, Floats, Ints
 from pgm.engine.workers import Shared, map_on
 from pgm.errors import InvalidModel, InvalidQuestion
-from pgm.factors.coding import as_column
+from pgm.factors.coding import Marks, Missing, as_column
 from pgm.factors.variable import State, Variable
 from pgm.inference.batches import parts_of
-from pgm.learn.em import Report, Settings, climb
+from pgm.inference.limits import Memory
+from pgm.learn.em import Report, Settings, run_em
 from pgm.learn.guess import guesses
+from pgm.learn.observations import CATEGORICAL, GAUSSIAN, checked_kind, kind_of
 from pgm.models.conditional import from_counts
 
 _N_GUESSES, _TRIAL_ITERATIONS = 8, 25
@@ -28,16 +31,26 @@ def fit_hmm(
     model: HMM | int | Iterable[State],
     x: Any,
     lengths: ArrayLike | None,
-    labels: Any,
     settings: Settings,
+    labels: Any,
+    emissions: str | None,
+    missing: Missing,
+    max_memory: Memory,
 ) -> HMM:
-    x = x if hasattr(x, "__len__") else as_column(x, "the observations")
+    x, emissions = x if hasattr(x, "__len__") else as_column(x, "the observations"), checked_kind(emissions)
     if not len(x):
         raise InvalidQuestion("there are no observations to fit to")
     if isinstance(model, HMM):
-        starts = [model]
+        own_kind = {Categorical: CATEGORICAL, Gaussian: GAUSSIAN}.get(type(model.emitter))
+        if emissions not in (None, own_kind):
+            raise InvalidQuestion(f"emissions is {emissions!r}, but the HMM has its own, of another kind")
+        starts = [model.with_options(missing, max_memory)]
     elif isinstance(model, int | np.integer | Iterable):
-        starts = guesses(Variable("state", model), x, _N_GUESSES, settings.random)
+        hidden = Variable("state", model)
+        need = 8.0 * hidden.size * (5 * _N_GUESSES * hidden.size + 4 * len(x))
+        settings.limits.check_bytes(need, f"fitting {hidden.size:,} states", "or fit fewer, or to less data")
+        kind = kind_of(x, emissions, Marks.in_sequences(missing), lengths is not None)
+        starts = list(guesses(hidden, x, kind, _N_GUESSES, settings.random, missing, max_memory))
     else:
         raise InvalidModel(
             f"fit takes a model, or the number or names of an HMM's states, not a {type(model).__name__}"
@@ -49,9 +62,9 @@ def fit_hmm(
         report = Report((data.step(fitted)[1],), True)
     else:
         if len(starts) > 1:
-            trials = [climb(data.step, start, _TRIAL_ITERATIONS, least_gain) for start in starts]
+            trials = [run_em(data.step, start, _TRIAL_ITERATIONS, least_gain) for start in starts]
             starts = [max(trials, key=lambda trial: trial[1].history[-1])[0]]
-        fitted, report = climb(data.step, copy.copy(starts[0]), settings.max_iterations, least_gain)
+        fitted, report = run_em(data.step, starts[0], settings.max_iterations, least_gain)
     fitted.report = report
     return fitted
 
@@ -79,7 +92,10 @@ class _Data:
     """Observations and labels, read once for every iteration."""
 
     def __init__(self, hmm: HMM, x: Any, lengths: ArrayLike | None, labels: Any, settings: Settings) -> None:
-        self._observed, self._pseudocount = hmm.emitter.read(x), settings.pseudocount
+        self._observed, self._pseudocount = hmm.read(x), settings.pseudocount
+        self._refit = hmm.emitter.refitter(self._observed, settings.pseudocount)
+        # A start or a move that the given model rules out gets no pseudocount.
+        self._may_start, self._may_move = hmm.start > 0.0, hmm.moves > 0.0
         self._starts, self._is_batch = read_lengths(lengths, len(self._observed)), lengths is not None
         is_used = np.diff(self._starts) > 0
         self._firsts, self._lasts = self._starts[:-1][is_used], self._starts[1:][is_used] - 1
@@ -100,8 +116,7 @@ class _Data:
             raise impossible_sequence(self._whole.chain(hmm, self._is_batch), int(log_likelihoods.argmin()))
         objective = float(log_likelihoods.sum())
         if self._pseudocount:
-            with np.errstate(divide="ignore"):
-                logs = sum(np.log(each).sum() for each in (hmm.start, hmm.transitions, hmm.stop) if each is not None)
+            logs = np.log(hmm.start[self._may_start]).sum() + np.log(hmm.moves[self._may_move]).sum()
             objective += self._pseudocount * float(logs) + hmm.emitter.log_prior(self._pseudocount)
         return self._updated(hmm, weights, pairs.sum(axis=0).reshape(hmm.transitions.shape)), objective
 
@@ -114,12 +129,9 @@ class _Data:
         )
 
     def _updated(self, hmm: HMM, weights: Floats, pairs: Floats) -> HMM:
-        start = from_counts(weights[self._firsts].sum(axis=0), self._pseudocount, hmm.start)
-        if hmm.stop is None:
-            transitions, stop = from_counts(pairs, self._pseudocount, hmm.transitions), None
-        else:
-            counts = np.column_stack([pairs, weights[self._lasts].sum(axis=0)])
-            moves = from_counts(counts, self._pseudocount, np.column_stack([hmm.transitions, hmm.stop]))
-            transitions, stop = moves[:, :-1], moves[:, -1]
-        emitter = hmm.emitter.refit(self._observed, weights, self._pseudocount)
-        return HMM(start, transitions, emitter, stop, hmm.states, **hmm.settings)
+        k = hmm.hidden.size
+        counts = pairs if hmm.stop is None else np.column_stack([pairs, weights[self._lasts].sum(axis=0)])
+        start = from_counts(weights[self._firsts].sum(axis=0), self._pseudocount * self._may_start, hmm.start)
+        moves = from_counts(counts, self._pseudocount * self._may_move, hmm.moves)
+        stop = None if hmm.stop is None else moves[:, k]
+        return HMM(start, moves[:, :k], self._refit(hmm.emitter, weights), stop, hmm.states, **hmm.options)

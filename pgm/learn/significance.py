@@ -7,17 +7,19 @@ from itertools import product
 
 import numpy as np
 
-from pgm.cases.matching import Labels
-from pgm.cases.rows import Cases, Rows, read_cases
-from pgm.engine.ragged import Bools, Floats, Ints
-from pgm.errors import InvalidQuestion, TooLarge, listing
-from pgm.factors.variable import Name, Names, State, as_mapping, as_names
+from pgm.cases.counting import complete_rows, count, joint_codes
+from pgm.cases.rows import Cases, Reading, Rows, States, Weights, read_cases
+from pgm.engine.ragged import Floats, Ints
+from pgm.errors import InvalidQuestion, TooLarge, warn_caller
+from pgm.factors.coding import Missing, observed_in
+from pgm.factors.variable import Name, Names, State, as_mapping, as_names, is_mapping
 from pgm.inference.settings import checked_amount
 from pgm.models.model import Model
 from pgm.models.structure import Claim, checked_claim
 
 MOST_CELLS, MOST_TESTS = 10_000_000, 100_000
 _SHUFFLES, _MOST_DRAWS = 1000, 20_000_000
+_MOST_SHUFFLED_ROWS = 10**9  # NumPy's limit
 _FIRST_SHUFFLES, _CLEARLY_LARGE = 50, 12  # if this many of those beat the data, p is far from any usual alpha
 
 
@@ -60,42 +62,74 @@ class GTest:
         return f"{self.claim}: {self.verdict}\n  {figures}, p = {self.p_value:.3g}{adjusted}{sparse}"
 
 
-def g_test(data: Rows, x: Names, y: Names, given: Names | Mapping[Name, State] = None, alpha: float = 0.05) -> GTest:
-    """Test one claim on the rows that show all its variables. With a dict for `given`, only on rows in that context."""
-    context = as_mapping(given, "given") if isinstance(given, Mapping) else {}
-    claim = checked_claim(
-        as_names(x), as_names(y), list(context) or as_names([] if given is None or given == {} else given)
-    )
-    names = [*claim.x, *claim.y, *claim.given]
-    if isinstance(data, Mapping):
-        data = {name: column for name, column in data.items() if name in names}
-    elif isinstance(data, list):
-        data = [{name: row[name] for name in names if name in row} for row in data]
-    return tests_of(read_cases(data, dict.fromkeys(names)), [(claim, context)], alpha)[0]
+def g_test(
+    data: Rows,
+    x: Names,
+    y: Names,
+    given: Names | Mapping[Name, State] = None,
+    alpha: float = 0.05,
+    *,
+    missing: Missing = None,
+    encoding: str | None = None,
+    header: int | None = None,
+    ignore: Names = None,
+    weights: Weights = None,
+    states: States = None,
+) -> GTest:
+    """Test one claim on the rows that show all its variables. With a dict for `given`, only on rows in that context.
+
+    The other options are those of [every table of cases](cases.md). Weights must be whole counts.
+    """
+    context = observed_in(given) if is_mapping(given) else {}
+    conditions = list(context) if is_mapping(given) or given is None else as_names(given)
+    claim = checked_claim(as_names(x), as_names(y), conditions)
+    names = [*claim.x, *claim.y, *claim.given, *as_mapping(states, "states")]
+    reading = Reading(missing, encoding, header, ignore, weights, states)
+    cases = read_cases(data, dict.fromkeys(names), reading, may_have_others=True)
+    return run_tests(cases, [(claim, context)], alpha)[0]
 
 
-def g_tests(model: Model, data: Rows, alpha: float = 0.05) -> list[GTest]:
-    """Test all that a graph implies, with an error rate of `alpha` for the lot."""
-    cases = read_cases(data, {name: model.variables.get(name) for name in model.structure.names})
-    return tests_of(cases, [(claim, {}) for claim in implied_claims(model, cases)], alpha)
+def g_tests(
+    model: Model,
+    data: Rows,
+    alpha: float = 0.05,
+    *,
+    missing: Missing = None,
+    encoding: str | None = None,
+    header: int | None = None,
+    ignore: Names = None,
+    weights: Weights = None,
+    states: States = None,
+) -> list[GTest]:
+    """Test all that a graph implies, with an error rate of `alpha` for the lot. The options are `g_test`'s."""
+    cases = read_cases(data, model.declared, Reading(missing, encoding, header, ignore, weights, states))
+    return run_tests(cases, [(claim, {}) for claim in implied_claims(model, cases)], alpha)
 
 
 def implied_claims(model: Model, cases: Cases) -> list[Claim]:
     """One for each two variables that are not adjacent, but for those that need a variable the data lack."""
     pairs: dict[frozenset[Name], Claim] = {}
-    for claim in model.independencies():
+    claims = model.independencies()
+    for claim in claims:
         for a, b in product(claim.x, claim.y):
             if {a, b, *claim.given} <= cases.columns.keys():
                 pairs.setdefault(frozenset((a, b)), Claim([a], [b], claim.given))
         if len(pairs) > MOST_TESTS:
             raise TooLarge(f"the graph implies more than the limit of {MOST_TESTS:,} tests; name the claims to test")
+    absent = [name for name in model.declared if name not in cases.columns]
+    if absent and claims and not pairs:
+        raise InvalidQuestion(f"no claim can be tested, since {cases.lacking(absent)}")
+    if absent and cases.other_headings:
+        warn_caller(f"some claims may go untested, since {cases.lacking(absent)}")
     return list(pairs.values())
 
 
-def tests_of(cases: Cases, claims: list[tuple[Claim, Mapping[Name, State]]], alpha: float) -> list[GTest]:
+def run_tests(cases: Cases, claims: list[tuple[Claim, Mapping[Name, State]]], alpha: float = 0.05) -> list[GTest]:
     """Each claim with its context. The p-values are adjusted by Holm's method."""
     if not 0.0 < checked_amount(alpha, "alpha") < 1.0:
         raise InvalidQuestion(f"alpha must lie between 0 and 1, not {alpha}")
+    if cases.weights is not None and (cases.weights % 1.0).any():
+        raise InvalidQuestion("a G-test counts observations, so the rows' weights must be whole numbers")
     tests, highest = [_test(cases, claim, context, alpha) for claim, context in claims], 0.0
     for rank, place in enumerate(np.argsort([each.p_value for each in tests], kind="stable")):
         highest = max(highest, min(1.0, (len(tests) - rank) * tests[place].p_value))
@@ -106,21 +140,16 @@ def tests_of(cases: Cases, claims: list[tuple[Claim, Mapping[Name, State]]], alp
 def _test(cases: Cases, claim: Claim, context: Mapping[Name, State], alpha: float) -> GTest:
     names = [*claim.x, *claim.y, *claim.given]
     if absent := [name for name in names if name not in cases.columns]:
-        raise InvalidQuestion(f"the data have no column for {listing(absent)}")
-    is_used = np.ones(cases.n_rows, np.bool_)
-    for name in names:
-        variable, column = cases.variables[name], cases.columns[name]
-        is_used &= (
-            column == variable.index(Labels(variable.states).find(context[name], context[name]))
-            if name in context
-            else column < variable.size
-        )
+        raise InvalidQuestion(cases.lacking(absent))
+    used = complete_rows(cases, names)
+    for name, state in context.items():
+        used = used.of_rows((used.columns[name] == used.variables[name].index(state)).nonzero()[0])
     (z, x, y), shape = zip(
-        *(_joint_states(cases, part, is_used) for part in (claim.given, claim.x, claim.y)), strict=True
+        *(joint_codes(used, part, most=1000) for part in (claim.given, claim.x, claim.y)), strict=True
     )
     if math.prod(shape) > MOST_CELLS:
         raise TooLarge(f"testing {claim} takes a table of {math.prod(shape):,} cells; the limit is {MOST_CELLS:,}")
-    counts = np.bincount((z * shape[1] + x) * shape[2] + y, minlength=math.prod(shape)).reshape(shape)
+    counts = count(used, (z * shape[1] + x) * shape[2] + y, math.prod(shape)).astype(np.int64).reshape(shape)
     # A state that a context never shows gives it no freedom, and a context with none says nothing.
     freedoms = np.maximum(counts.any(axis=2).sum(axis=1) - 1, 0) * np.maximum(counts.any(axis=1).sum(axis=1) - 1, 0)
     counts, freedom = counts[freedoms > 0], int(freedoms.sum())
@@ -131,28 +160,13 @@ def _test(cases: Cases, claim: Claim, context: Mapping[Name, State], alpha: floa
     expected = expected[expected > 0]
     is_sparse = bool(freedom and (expected.min() < 1.0 or (expected < 5.0).mean() > 0.2))
     p = _chi_square_tail(statistic, freedom) if freedom else 1.0
-    if is_sparse:
+    if is_sparse and counts.sum() < _MOST_SHUFFLED_ROWS:
         shuffled = 2.0 * (_shuffled(rows, columns, _FIRST_SHUFFLES) + margins)
         if np.count_nonzero(shuffled >= statistic) < _CLEARLY_LARGE:
             shuffled = 2.0 * (_shuffled(rows, columns, _SHUFFLES) + margins)
         p = float(_p_from_shuffles(statistic, shuffled, p))
     shown = claim._replace(given=[f"{name}={context[name]}" if name in context else name for name in claim.given])
-    return GTest(shown, statistic, freedom, p, p, alpha, int(is_used.sum()), is_sparse)
-
-
-def _joint_states(cases: Cases, names: list[Name], is_used: Bools) -> tuple[Ints, int]:
-    """A number for each used row's states of these variables, and a bound on those numbers."""
-    keys: Ints = np.zeros(np.count_nonzero(is_used), np.int64)
-    bound = 1
-    for name in names:
-        keys, bound = (
-            keys * cases.variables[name].size + cases.columns[name][is_used],
-            bound * cases.variables[name].size,
-        )
-        if bound > 1000:
-            distinct, keys = np.unique(keys, return_inverse=True)
-            bound = max(len(distinct), 1)
-    return keys, bound
+    return GTest(shown, statistic, freedom, p, p, alpha, int(used.total_weight), is_sparse)
 
 
 def _x_log_x(counts: Ints) -> Floats:

@@ -1,5 +1,6 @@
 """Many factors of one shape, held as arrays until someone wants them one by one."""
 
+import math
 from collections.abc import Iterator, Mapping
 from itertools import combinations, repeat
 from typing import Any, NamedTuple
@@ -8,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pgm.engine.ragged import Floats, Ints
-from pgm.errors import InvalidModel
-from pgm.factors.checks import as_floats, checked_table, checked_variables
+from pgm.errors import InvalidModel, TooLarge
+from pgm.factors.aligning import carries_labels, labels_along
+from pgm.factors.checks import MOST_ENTRIES, as_floats, checked_table, checked_variables
 from pgm.factors.factor import Factor, stored_form, wrap
 from pgm.factors.variable import Name, Variable, like
 
@@ -32,7 +34,10 @@ class Block(NamedTuple):
 
 def read_block(scopes: Any, tables: ArrayLike, in_logs: bool, known: Mapping[Name, Variable]) -> Block:
     names, rows = _numbered(scopes)
-    values, (n, arity) = as_floats(tables, "tables"), rows.shape
+    n, arity = rows.shape
+    if n and (carries_labels(tables) or (isinstance(tables, list | tuple) and any(map(carries_labels, tables)))):
+        return _labelled_block(names, rows, tables, in_logs, known)
+    values = as_floats(tables, "tables")
     if not n:
         return Block([], rows, values.ravel()[:0], in_logs)
     shape = values.shape[-arity:]
@@ -41,6 +46,8 @@ def read_block(scopes: Any, tables: ArrayLike, in_logs: bool, known: Mapping[Nam
             f"{n:,} factors over {arity} variables each need one table with {arity} axes, or {n:,} such tables, "
             f"not the shape {values.shape}"
         )
+    if n * math.prod(shape) > MOST_ENTRIES:
+        raise TooLarge(f"{n:,} factors of the shape {shape} pass the limit of {MOST_ENTRIES:,} entries")
     sizes = np.empty(len(names), np.int64)
     sizes[rows] = shape
     models = {size: Variable("model", size) for size in shape}
@@ -57,13 +64,27 @@ def read_block(scopes: Any, tables: ArrayLike, in_logs: bool, known: Mapping[Nam
     return Block(variables, rows, values, in_logs)
 
 
+def _labelled_block(names: list[Name], rows: Ints, tables: Any, in_logs: bool, known: Mapping[Name, Variable]) -> Block:
+    """Each factor is aligned alone, since the variables may list their states in different orders."""
+    tables = [tables] * len(rows) if carries_labels(tables) else tables
+    if len(tables) != len(rows):
+        raise InvalidModel(f"{len(rows):,} factors need one table, or one each, not {len(tables):,}")
+    variables, arrays = {name: known[name] for name in names if name in known}, []
+    for number, (row, table) in enumerate(zip(rows.tolist(), tables, strict=True)):
+        scope, what = [names[each] for each in row], f"factor {number}"
+        for name, states in zip(scope, labels_along(scope, table, what), strict=True):
+            variables[name] = variables.get(name) or Variable(name, states)
+        arrays.append(checked_table(checked_variables([variables[name] for name in scope]), table, in_logs, what))
+    return Block([variables[name] for name in names], rows, as_floats(arrays, "tables"), in_logs)
+
+
 def _numbered(scopes: Any) -> tuple[list[Name], Ints]:
     """The distinct names as they first stand, and each scope's positions among them."""
     if isinstance(scopes, np.ndarray) and scopes.dtype.kind in "iu" and scopes.ndim == 2 and scopes.shape[1]:
         names, firsts, rows = np.unique(scopes, return_index=True, return_inverse=True)
         order = firsts.argsort()
         return names[order].tolist(), order.argsort()[rows].reshape(scopes.shape)
-    listed = scopes.tolist() if isinstance(scopes, np.ndarray) else list(scopes)
+    listed = np.asarray(scopes).tolist() if hasattr(scopes, "__array__") else list(scopes)
     if not all(isinstance(row, list | tuple) and row for row in listed) or len(set(map(len, listed))) > 1:
         raise InvalidModel(
             "scopes needs a list of names for each factor, all of one length; for one name, a list of one"

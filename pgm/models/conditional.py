@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from pgm.engine.arrays import Labelled, spread
 from pgm.engine.ragged import Floats, ints, starts_of
 from pgm.errors import InvalidModel, listing, warn_caller
-from pgm.factors.checks import as_floats, checked_shape, checked_table, spell
+from pgm.factors.aligning import labels_along, spell
+from pgm.factors.checks import checked_table
 from pgm.factors.factor import Factor, adopt, relabelled, stored_form, wrap
 from pgm.factors.variable import Name, State, Variable
 
@@ -20,7 +21,7 @@ Table: TypeAlias = ArrayLike | Mapping[Any, Any] | Factor
 # A hair over the stated tolerances, since 1 - (.33 + .33 + .33) is a hair over .01.
 ROW_TOLERANCE = 0.01 + 1e-7
 _QUIET_TOLERANCE = 0.001 + 1e-7
-_ROUNDING = 1e-14
+ROUNDING = 1e-14
 
 
 def conditional_factor(family: tuple[Variable, ...], table: Table) -> Factor:
@@ -30,14 +31,14 @@ def conditional_factor(family: tuple[Variable, ...], table: Table) -> Factor:
         factor = _in_family_order(family, table, what)
         sums = factor.sum_out(family[-1].name)
         return factor / sums if needs_rescaling(family[:-1], factor.values, sums.values, what) else factor
-    values = checked_table(
-        family, _from_rows(family, table, what) if isinstance(table, Mapping) else table, False, what
-    )
+    values = checked_table(family, table, False, what)
     return adopt(family, rescaled_rows(family[:-1], values, what))
 
 
 def conditional_factors(families: Sequence[tuple[Variable, ...]], entries: Floats) -> Iterator[Factor]:
     """`conditional_factor` for many tables that lie end to end, with the checks done on all at once."""
+    if not families:
+        return
     shapes = [[variable.size for variable in family] for family in families]
     sizes, lengths = ints([shape[-1] for shape in shapes]), ints(list(map(math.prod, shapes)))
     widths = sizes.repeat(lengths // sizes)
@@ -46,14 +47,14 @@ def conditional_factors(families: Sequence[tuple[Variable, ...]], entries: Float
         gaps = abs(sums - 1.0)
         are_sound = gaps.max() <= _QUIET_TOLERANCE and entries.min() >= 0.0
     if are_sound:
-        entries = entries / np.where(gaps > _ROUNDING, sums, 1.0).repeat(widths)
+        entries = entries / np.where(gaps > ROUNDING, sums, 1.0).repeat(widths)
         entries.setflags(write=False)
     for family, shape, (start, stop) in zip(families, shapes, pairwise(starts_of(lengths).tolist()), strict=True):
         table = entries[start:stop].reshape(shape)
         yield wrap(family, table, False) if are_sound else conditional_factor(family, table)
 
 
-def from_counts(counts: Floats, pseudocount: float, before: Floats) -> Floats:
+def from_counts(counts: Floats, pseudocount: float | np.ndarray, before: Floats) -> Floats:
     """Rows of probabilities. A row that nothing was counted in stays as it was."""
     counts = counts + pseudocount
     totals = counts.sum(axis=-1, keepdims=True)
@@ -81,7 +82,7 @@ def needs_rescaling(parents: Sequence[Variable], values: Floats, sums: Floats, w
             raise InvalidModel(f"{message}, not to one")
         n_others = np.count_nonzero(gaps > _QUIET_TOLERANCE) - 1
         warn_caller(f"{message} and was rescaled" + (f", as were {n_others} more" if n_others else ""))
-    return bool(worst > _ROUNDING)
+    return bool(worst > ROUNDING)
 
 
 def implied_states(names: Sequence[Name], table: Table) -> list[int | Sequence[State]]:
@@ -90,15 +91,7 @@ def implied_states(names: Sequence[Name], table: Table) -> list[int | Sequence[S
     if isinstance(table, Factor):
         _check_names(names, table, what)
         return [table.variables[table.names.index(name)].states for name in names]
-    if isinstance(table, Mapping) and table:
-        rows = _keyed_rows(len(names) - 1, table, what)
-        row = next(iter(rows.values()))
-        of_child = list(row) if isinstance(row, Mapping) else as_floats(row, what).size
-        return [*(list(dict.fromkeys(states)) for states in zip(*rows, strict=True)), of_child]
-    shape = as_floats(table, what).shape  # type: ignore[arg-type]
-    if len(shape) != len(names):
-        raise InvalidModel(f"{what} has {len(shape)} axes but needs one for each of {listing(names)}")
-    return list(shape)
+    return labels_along(names, table, what)
 
 
 def _check_names(names: Sequence[Name], factor: Factor, what: str) -> None:
@@ -111,42 +104,3 @@ def _in_family_order(family: tuple[Variable, ...], factor: Factor, what: str) ->
     _check_names(list(known), factor, what)
     table, in_logs = stored_form(relabelled(factor, known))
     return adopt(family, spread(Labelled(table, factor.names), list(known)), in_logs)
-
-
-def _keyed_rows(n_parents: int, table: Mapping[Any, Any], what: str) -> dict[tuple[State, ...], Any]:
-    """The rows keyed by tuples. With one parent a key is its state; with none, the dict may be the row."""
-    if n_parents == 0:
-        return dict(table) if list(table) == [()] else {(): table}
-    if n_parents == 1:
-        return {key if isinstance(key, tuple) and len(key) == 1 else (key,): row for key, row in table.items()}
-    for key in table:
-        if not isinstance(key, tuple) or len(key) != n_parents:
-            raise InvalidModel(f"{what} has the key {key!r}; each key is a tuple of {n_parents} parents' states")
-    return dict(table)
-
-
-def _from_rows(family: tuple[Variable, ...], table: Mapping[Any, Any], what: str) -> Floats:
-    *parents, child = family
-    values = np.zeros(checked_shape(family))
-    filled = np.zeros(values.shape[:-1], np.bool_)
-    for key, row in _keyed_rows(len(parents), table, what).items():
-        states = (key,) if len(parents) == 1 and key in parents[0].states else key
-        place = tuple(map(Variable.index, parents, states))
-        if filled[place]:
-            raise InvalidModel(f"{what} has two rows for {spell(parents, place)}")
-        where = f"in {what}, the row for {spell(parents, place)}" if parents else what
-        values[place], filled[place] = checked_table([child], in_state_order(child, row, where), False, where), True
-    if not filled.all():
-        raise InvalidModel(f"{what} has no row for {spell(parents, np.argwhere(~filled)[0])}")
-    return values
-
-
-def in_state_order(variable: Variable, row: Any, what: str) -> Any:
-    """A number for each state, from a dict keyed by state; any other row is in that order already."""
-    if not hasattr(row, "keys"):
-        return row
-    by_position = {variable.index(state): value for state, value in row.items()}
-    if len(by_position) < variable.size:
-        missing = (state for position, state in enumerate(variable.states) if position not in by_position)
-        raise InvalidModel(f"{what} has no number for {listing(missing)}")
-    return [by_position[position] for position in range(variable.size)]

@@ -12,7 +12,8 @@ from pgm.factors.factor import Factor, adopt
 from pgm.factors.variable import Name, State, Variable, as_mapping, as_names
 from pgm.models import markov
 from pgm.models.conditional import Table, conditional_factor, implied_states
-from pgm.models.gates import Gate, GateChain
+from pgm.models.gate_chain import GateChain
+from pgm.models.gates import Gate, Rule
 from pgm.models.model import Edges, Graph, Model, StatesByName, edge_list
 from pgm.models.structure import Claim, Structure
 from pgm.models.undirected import MRF, FactorGraph, U, convert
@@ -28,6 +29,7 @@ class DGM(Model):
         super().__init__()
         self._parents: dict[Name, tuple[Name, ...]] = {}  # parents come before their children
         self._tables: dict[Name, Factor | GateChain] = {}
+        self._rules: dict[Name, Rule] = {}  # of the tables that came from gates
 
     @classmethod
     def from_graph(cls, edges: Edges, states: StatesByName | None = None) -> Self:
@@ -63,17 +65,18 @@ class DGM(Model):
         """Add a variable whose parents are in the model already.
 
         `table` has an axis for each parent and then one for the variable. It may also be a dict from
-        the parents' states to rows, a Factor, or a gate. Without it, `set_table` can fill it in later.
+        the parents' states to rows, a pandas object, a Factor, or a gate. Without it, `set_table` can fill it in later.
         """
         variable = Variable(name, states)
-        if variable.name in self._nodes:
-            raise InvalidModel(f"the model has {name!r} already; set_table replaces its table")
-        listed = self._checked_parents(variable.name, [] if parents is None else parents)
-        if table is None:
-            self._declare([variable])
-        else:
-            self._fill(variable.name, listed, table, variable)
-        self._parents[variable.name] = listed
+        with self._lock:
+            if variable.name in self._nodes:
+                raise InvalidModel(f"the model has {name!r} already; set_table replaces its table")
+            listed = self._checked_parents(variable.name, [] if parents is None else parents)
+            if table is None:
+                self._declare([variable])
+            else:
+                self._fill(variable.name, listed, table, variable)
+            self._parents[variable.name] = listed
 
     def set_table(self, name: Name, table: Table | Gate, states: int | Iterable[State] | None = None) -> None:
         """Fill or replace a variable's table.
@@ -89,7 +92,8 @@ class DGM(Model):
                     "give states to from_graph, or set parents' tables before their children's"
                 )
             variable = declared
-        self._fill(name, self._parents[name], table, variable)
+        with self._lock:
+            self._fill(name, self._parents[name], table, variable)
 
     def _checked_parents(self, name: Name, parents: Name | Iterable[Name]) -> tuple[Name, ...]:
         try:
@@ -111,8 +115,16 @@ class DGM(Model):
             implied = zip(family, names, implied_states(names, table), strict=True)
             family = [known or Variable(each, states) for known, each, states in implied]
         scope = cast("tuple[Variable, ...]", tuple(family))
-        self._tables[name] = table.table_for(scope) if isinstance(table, Gate) else conditional_factor(scope, table)
-        self._declare(self._tables[name].variables)
+        self._keep(table.rule_for(scope) if isinstance(table, Gate) else conditional_factor(scope, table))
+
+    def _keep(self, table: Factor | Rule) -> None:
+        name = table.variables[-1].name
+        kept = table if isinstance(table, Factor) else table.as_kept()
+        self._declare(table.variables)
+        self._tables[name] = kept
+        self._rules.pop(name, None)
+        if not isinstance(table, Factor):
+            self._rules[name] = table
 
     def parents(self, name: Name) -> list[Name]:
         """A variable's parents, in the order of its table's axes."""
@@ -139,6 +151,11 @@ class DGM(Model):
         return [self._tables[name] for name in self._nodes if name in self._tables]
 
     @property
+    def rules(self) -> Mapping[Name, Rule]:
+        """The gates among the tables, by their child's name."""
+        return dict(self._rules)
+
+    @property
     def _n_factors(self) -> int:
         return len(self._tables)
 
@@ -157,7 +174,7 @@ class DGM(Model):
             if variable := self._variables.get(name):
                 certain = np.zeros(variable.size)
                 certain[variable.index(state)] = 1.0
-                result._tables[name] = adopt((variable,), certain)
+                result._keep(adopt((variable,), certain))
         return result
 
     def to_mrf(self) -> MRF:
@@ -205,12 +222,13 @@ class DGM(Model):
         return graph
 
 
-def dgm_of(tables: Iterable[Factor | GateChain]) -> DGM:
+def dgm_of(tables: Iterable[Factor | Rule]) -> DGM:
     """The model of tables that are known to be conditional, one a variable, with the child last."""
     net = DGM()
     families = {table.variables[-1]: table for table in tables}
     net._declare(families)
-    net._tables = {child.name: table for child, table in families.items()}
+    net._rules = {child.name: each for child, each in families.items() if not isinstance(each, Factor)}
+    net._tables = {child.name: each if isinstance(each, Factor) else each.as_kept() for child, each in families.items()}
     net._parents = _parents_first(
         {child.name: tuple(each.name for each in table.variables[:-1]) for child, table in families.items()}
     )

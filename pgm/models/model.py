@@ -3,13 +3,26 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
+from threading import RLock
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 from pgm.errors import InvalidModel, listing
+from pgm.factors.coding import IN_CASES, position_of
 from pgm.factors.display import as_html
 from pgm.factors.factor import Factor
-from pgm.factors.variable import Name, Names, State, Variable, as_names, checked_name, unknown_variable
+from pgm.factors.spelling import is_missing
+from pgm.factors.variable import (
+    Name,
+    Names,
+    State,
+    Variable,
+    as_mapping,
+    as_names,
+    checked_name,
+    is_mapping,
+    unknown_variable,
+)
 from pgm.models import markov
 from pgm.models.separation import Separation
 from pgm.models.structure import Claim, Structure, checked_claim, spelt
@@ -36,7 +49,7 @@ class Model(ABC):
         self._variables: dict[Name, Variable] = {}
         self._views: dict[str, Any] = {}
         self.report: Any = None  # `fit` says here how it went
-        self.revision = 0  # counts changes, so that an engine can tell when it is out of date
+        self._lock = RLock()
 
     @property
     def variables(self) -> Mapping[Name, Variable]:
@@ -45,6 +58,22 @@ class Model(ABC):
         return MappingProxyType(
             self.derived("variables", lambda: {name: known[name] for name in self._nodes if name in known})
         )
+
+    @property
+    def declared(self) -> dict[Name, Variable | None]:
+        """Every name, with its variable if the states are known."""
+        return {name: self._variables.get(name) for name in list(self._nodes)}
+
+    def observed(self, given: Any, what: str = "given") -> dict[Name, State]:
+        """Evidence with each state as the model spells it, and without missing values."""
+        self.check_known(given := as_mapping(given, what))
+        states = {}
+        for name, value in given.items():
+            if (variable := self._variables.get(name)) is None:
+                states.update({} if IN_CASES.cover(value) else {name: value})
+            elif (position := position_of(variable, value, IN_CASES)) < variable.size:
+                states[name] = variable.states[position]
+        return states
 
     @property
     @abstractmethod
@@ -85,8 +114,11 @@ class Model(ABC):
         return Separation(self.structure, self.claim(x, y, given))
 
     def claim(self, x: Names, y: Names, given: Names | Mapping[Name, State] = None) -> Claim:
-        """A checked independence claim. Of a dict of evidence, only the names matter."""
-        given = [] if given is None else list(given) if isinstance(given, Mapping) else given
+        """A checked independence claim. Of a dict of evidence, only the observed names matter."""
+        if is_mapping(given):
+            named = as_mapping(given, "given")
+            given = [name for name, value in named.items() if not is_missing(value) or self.observed({name: value})]
+        given = [] if given is None else given
         parts = [as_names(part) for part in (x, y, given)]
         self.check_known(name for part in parts for name in part)
         return checked_claim(*parts)
@@ -129,26 +161,34 @@ class Model(ABC):
 
     def derived(self, key: str, build: Callable[[], T]) -> T:
         """Something derived from the model, kept until that changes."""
-        if key not in self._views:
-            self._views[key] = build()
-        return cast("T", self._views[key])
+        view = self._views.get(key)
+        if view is None:
+            with self._lock:
+                view = self._views.get(key)
+                if view is None:
+                    view = self._views[key] = build()
+        return cast("T", view)
 
     def _declare(self, variables: Iterable[Variable]) -> None:
+        """Every edit starts with this and holds the lock, so nothing derived outlives it."""
+        self._views = {}
         for variable in variables:
             self._nodes[variable.name] = None
             self._variables.setdefault(variable.name, variable)
-        self.revision += 1
-        self._views = {}
 
     def _take_structure(self, names: Iterable[Name], states: StatesByName | None) -> None:
         self._nodes = dict.fromkeys(map(checked_name, names))
-        self.check_known(states or ())
-        self._declare(Variable(name, each) for name, each in (states or {}).items())
+        self.check_known(states := as_mapping(states, "states"))
+        self._declare(Variable(name, each) for name, each in states.items())
 
     def __getstate__(self) -> dict[str, Any]:
         """The state with containers of its own, so that even a shallow copy changes alone."""
-        state = {key: value.copy() if isinstance(value, dict | list) else value for key, value in vars(self).items()}
-        return {**state, "_views": {}}
+        with self._lock:
+            state = {key: each.copy() if isinstance(each, dict | list) else each for key, each in vars(self).items()}
+        return {**state, "_views": {}, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=RLock())
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} with {len(self._nodes)} variables and {self._n_factors} factors>"

@@ -44,8 +44,10 @@ class Undirected(Model):
         """Multiply a factor in. Its variables join the model, with their states as first declared."""
         if not isinstance(factor, Factor):
             raise InvalidModel(f"expected a Factor, not {factor!r}; for a structure alone, use MRF.from_graph")
-        self._factors.append(relabelled(factor, self._variables))
-        self._declare(factor.variables)
+        with self._lock:
+            factor = relabelled(factor, self._variables)
+            self._declare(factor.variables)
+            self._factors.append(factor)
 
     def add_factors(self, scopes: Any, tables: ArrayLike, *, in_logs: bool = False) -> None:
         """Multiply in many factors of one shape, far faster than one by one.
@@ -53,16 +55,18 @@ class Undirected(Model):
         `scopes` has a row of names for each, such as an array of integers. `tables` is one table for all, or one
         each along a first axis. A new name gets the states 0, 1...; a known one's axis follows its states' order.
         """
-        if len((block := read_block(scopes, tables, in_logs, self._variables)).scopes):
-            self._factors.append(block)
-            self._declare(block.variables)
+        with self._lock:
+            if len((block := read_block(scopes, tables, in_logs, self._variables)).scopes):
+                self._declare(block.variables)
+                self._factors.append(block)
 
     def add_variable(self, variable: Variable) -> None:
         """Add a variable, which need not be in any factor."""
         if not isinstance(variable, Variable):
             raise InvalidModel(f"expected a Variable, not {variable!r}")
-        self._variables.get(variable.name, variable).positions_in(variable)
-        self._declare([variable])
+        with self._lock:
+            self._variables.get(variable.name, variable).positions_in(variable)
+            self._declare([variable])
 
     def to_mrf(self) -> "MRF":
         """An MRF with the same factors."""

@@ -6,12 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+_REFUSAL = "pgm.nn has no second derivatives of log Z, and so none of marginals; detach them"
+
 
 @torch.library.custom_op("pgm::refuse_derivative", mutates_args=())
 def _refuse(incoming: Tensor) -> Tensor:
     """An operation, so that compiled code fails only if the derivative is really used."""
     if incoming.any():
-        raise NotImplementedError("pgm.nn has no second derivatives of log Z, and so none of marginals; detach them")
+        raise NotImplementedError(_REFUSAL)
     return incoming.new_zeros(())
 
 
@@ -36,7 +38,11 @@ class _WithGradients(torch.autograd.Function):
         gradients = ctx.saved_tensors
         weights = gradients[0].new_zeros(len(gradients[0])) if weights is None else weights
         for each in of_gradients:
-            weights = weights if each is None else weights + _refuse(each.detach())
+            if each is not None:
+                # The zeros of hvp and jvp are there to be differentiated in.
+                if not torch.compiler.is_compiling() and each.requires_grad:
+                    raise NotImplementedError(_REFUSAL)
+                weights = weights + _refuse(each)
         return None, *(
             (gradient * weights.reshape(-1, *[1] * (gradient.dim() - 1))).sum_to_size(shape) if is_needed else None
             for gradient, shape, is_needed in zip(gradients, ctx.shapes, ctx.needs_input_grad[1:], strict=True)

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pgm.errors import InvalidModel, InvalidQuestion
+from pgm.errors import InvalidModel, InvalidQuestion, warn_caller
 from pgm.nn import derivatives, on_cpu
 from pgm.nn.batch import IGNORE, Batch
 
@@ -49,10 +49,11 @@ def log_likelihood(
             f"tags must be integers of the shape {tuple(emissions.shape[:2])}, or Booleans of the emissions' shape, "
             f"on {emissions.device}; these are {tags.dtype} of the shape {tuple(tags.shape)} on {tags.device}"
         )
+    emissions, transitions, start, end, mask = batch  # PyTorch 2.6 cannot compile `_replace`
     if not is_partial:
         tags = tags.long()
-        return -_totals(batch._replace(mask=batch.mask & (tags != IGNORE)), tags)
-    fitting = _totals(batch._replace(emissions=batch.emissions.masked_fill(~tags, -torch.inf)), None)
+        return -_totals(Batch(emissions, transitions, start, end, mask & (tags != IGNORE)), tags)
+    fitting = _totals(Batch(emissions.masked_fill(~tags, -torch.inf), transitions, start, end, mask), None)
     difference = fitting - _totals(batch, None).masked_fill(fitting == -torch.inf, 0.0)
     return difference - difference.detach().clamp(min=0.0)
 
@@ -94,7 +95,7 @@ def checked(
         raise InvalidModel(f"emissions must be floats with three axes, not {emissions.dtype} {tuple(emissions.shape)}")
     n_rows, length, k = emissions.shape
     steps = (n_rows, max(length - 1, 0), k, k)
-    leading = zip(reversed(transitions.shape[:-2]), reversed(steps[:2]), strict=False)
+    leading = zip((1, 1, *transitions.shape[:-2])[-2:], steps[:2], strict=True)
     if (
         transitions.shape[-2:] != (k, k)
         or transitions.dim() > 4
@@ -121,16 +122,30 @@ def _totals(batch: Batch, tags: Tensor | None) -> Tensor:
 
 def _back_end(emissions: Tensor) -> Any:
     """Any other device has its scores brought to the processor, and its answers sent back."""
-    is_fused = emissions.is_cuda and emissions.shape[2] <= MOST_TAGS_ON_GPU and _has_triton()
+    is_fused = emissions.is_cuda and emissions.shape[2] <= MOST_TAGS_ON_GPU and _can_launch(emissions.device)
     return import_module("pgm.nn.on_gpu") if is_fused else on_cpu
 
 
 @cache
-def _has_triton() -> bool:
-    return find_spec("triton") is not None
+def _can_launch(device: torch.device) -> bool:
+    """Triton needs a C compiler and a recent GPU, and only a launch shows whether it has them."""
+    if find_spec("triton") is None:
+        return False
+    try:
+        scores = torch.zeros(1, 2, 2, device=device)
+        import_module("pgm.nn.on_gpu").best_tags(checked(scores, scores[0], None, None, None))
+    except Exception as error:  # of any kind that a compiler or a driver raises
+        warn_caller(f"Triton cannot launch on {device}, so the CRF runs on the processor: {error}")
+        return False
+    return True
 
 
-@torch.library.custom_op("pgm::chain_sum_sweeps", mutates_args=())
+@torch.library.custom_op(
+    "pgm::chain_sum_sweeps",
+    mutates_args=(),
+    schema="(Tensor emissions, Tensor transitions, Tensor start, Tensor end, Tensor mask, Tensor? tags, "
+    "bool with_gradients) -> Tensor[]",  # PyTorch 2.6 cannot infer it from the annotations
+)
 def _sum_sweeps(
     emissions: Tensor,
     transitions: Tensor,

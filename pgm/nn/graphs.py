@@ -14,14 +14,14 @@ from pgm.engine.plan import Plan
 from pgm.engine.planner import make_plan
 from pgm.engine.ragged import Ragged, ints
 from pgm.engine.run import Run
-from pgm.engine.search import FULL_EFFORT, Budget, search
+from pgm.engine.search import FULL_EFFORT, search
 from pgm.engine.slices import SlicedRun
 from pgm.engine.tables import pack_flat
 from pgm.engine.task import ABSENT, SUMMED, Structure, Task
 from pgm.errors import InvalidModel, InvalidQuestion, UnknownName, listing
 from pgm.factors.variable import Name
 from pgm.inference.families import family_counts
-from pgm.inference.limits import MAX_MEMORY, MAX_WORK, Limits, read_limits
+from pgm.inference.limits import MAX_WORK, Limits, Memory, read_limits
 from pgm.nn import derivatives
 from pgm.nn.on_cpu import as_array
 
@@ -30,7 +30,7 @@ def log_partition(
     factors: Iterable[tuple[Sequence[Name], Tensor]],
     given: Mapping[Name, int | Tensor] | None = None,
     *,
-    max_memory: float | str = MAX_MEMORY,
+    max_memory: Memory = None,
     max_work: float = MAX_WORK,
 ) -> Tensor:
     """The exact log Z of (names, log table) pairs. Its gradient in a table is the marginal of that table's variables.
@@ -55,7 +55,15 @@ def log_partition(
         [*(seen[each].long().expand(shape) for each in observed), logs.new_zeros(shape).long()], dim=-1
     )
     lengths, variables = [len(names) for names, _ in factors], [numbers[name] for names, _ in factors for name in names]
-    problem = states.reshape(-1, len(observed) + 1)[:, :-1], list(sizes.values()), lengths, variables, observed, *limits
+    problem = (
+        states.reshape(-1, len(observed) + 1)[:, :-1],
+        list(sizes.values()),
+        lengths,
+        variables,
+        observed,
+        limits.memory,
+        limits.work,
+    )
     totals = derivatives.totals(
         lambda is_needed, rows: _sweeps(rows, *problem, is_needed), logs.reshape(-1, logs.shape[-1])
     )
@@ -84,11 +92,16 @@ def _plan(shape: tuple[tuple[int, ...], ...], limits: Limits, with_gradients: bo
     roles[observed] = ABSENT
     structure = Structure(sizes, Ragged(ints([0, *accumulate(lengths)]), variables))
     task = Task(structure, np.arange(len(lengths)), roles, observed=observed, families=with_gradients)
-    limits.check(plan := make_plan(task, search, Budget(*limits, FULL_EFFORT, torch.get_num_threads())))
+    limits.check(plan := make_plan(task, search, limits.budget(FULL_EFFORT, torch.get_num_threads())))
     return plan
 
 
-@torch.library.custom_op("pgm::graph_sweeps", mutates_args=())
+@torch.library.custom_op(
+    "pgm::graph_sweeps",
+    mutates_args=(),
+    schema="(Tensor logs, Tensor states, SymInt[] sizes, SymInt[] lengths, SymInt[] variables, SymInt[] observed, "
+    "float max_memory, float max_work, bool with_gradients) -> Tensor[]",
+)
 def _sweeps(
     logs: Tensor,
     states: Tensor,
@@ -100,7 +113,8 @@ def _sweeps(
     max_work: float,
     with_gradients: bool,
 ) -> list[Tensor]:
-    plan = _plan(tuple(map(tuple, (sizes, lengths, variables, observed))), Limits(max_memory, max_work), with_gradients)
+    limits = Limits(max_memory, max_work, "give more variables, or use a graph with fewer loops")
+    plan = _plan(tuple(map(tuple, (sizes, lengths, variables, observed))), limits, with_gradients)
     rows, seen = as_array(logs).astype(np.float64), np.array(as_array(states), order="C")
     if (is_wrong := (seen < 0) | (seen >= ints(sizes)[observed])).any():
         row, column = np.argwhere(is_wrong)[0]

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from pgm.chains import constraints as rules
 from pgm.chains.chain import Chain, chain_of
+from pgm.chains.entities import OUTSIDE, checked_tags, entities_in
 from pgm.errors import ImpossibleEvidence, InvalidModel, InvalidQuestion, listing
 from pgm.factors.variable import State, Variable
-from pgm.inference.limits import MAX_MEMORY
 from pgm.nn import functional
 from pgm.nn.batch import IGNORE
 from pgm.nn.on_cpu import Packed, as_array
@@ -71,9 +71,10 @@ class CRF(nn.Module):
     def _place_constraints(self) -> None:
         """They are no buffers: a checkpoint must not hold them, and a model made on the meta device would lose them."""
         masks = (self._legal.pairs, self._legal.first, self._legal.last)
-        self._forbidden = [
-            None if each is None else torch.tensor(~each, device=self.transitions.device) for each in masks
-        ]
+        with torch.inference_mode(False):  # or masks that were placed during an evaluation could not be trained with
+            self._forbidden = [
+                None if each is None else torch.tensor(~each, device=self.transitions.device) for each in masks
+            ]
 
     def extra_repr(self) -> str:
         return f"num_tags={self.num_tags}"
@@ -136,7 +137,7 @@ class CRF(nn.Module):
         """The entities of each row's Viterbi path, each with the probability that it is one whole entity."""
         chain, packed = self._chain(emissions, mask, self._labels)
         path, places = chain.argmax().assignment.tolist(), packed.mask.nonzero()[1].tolist()
-        parts = rules.scheme_parts(self._labels)
+        tags = checked_tags(self._labels.states)
         return [
             [
                 Entity(
@@ -145,7 +146,7 @@ class CRF(nn.Module):
                     places[first + b - 1] + 1,
                     chain.entity_probability(first + a, first + b, kind),
                 )
-                for kind, a, b in rules.entities_in([parts.get(label) for label in path[first:last]])
+                for kind, a, b in entities_in([tags.get(label, OUTSIDE) for label in path[first:last]])
             ]
             for first, last in pairwise(packed.scores.starts.tolist())
         ]
@@ -156,7 +157,7 @@ class CRF(nn.Module):
         if packed.is_broken.any():
             raise InvalidModel(f"row {packed.is_broken.argmax()} has a score that is NaN or +inf")
         legal = None if self._legal.pairs is None else self._legal
-        return chain_of(packed.scores, labels, True, MAX_MEMORY, packed.n_jobs, legal), packed
+        return chain_of(packed.scores, labels, True, None, packed.n_jobs, legal), packed
 
     def _arguments(
         self, emissions: Tensor, mask: Tensor | None

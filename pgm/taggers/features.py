@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import chain, pairwise, repeat
+from itertools import chain, compress, pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +39,11 @@ class Sentences(NamedTuple):
                     )
             rows = [row.tolist() if isinstance(row, np.ndarray) and row.ndim == 1 else list(row) for row in rows]
         return cls(starts_of(np.fromiter(map(len, rows), np.int64, len(rows))), list(chain.from_iterable(rows)))
+
+    def only(self, is_wanted: Bools) -> "Sentences":
+        """The other sentences become empty, so that all keep their numbers."""
+        lengths = np.diff(self.starts)
+        return Sentences(starts_of(lengths * is_wanted), list(compress(self.items, is_wanted.repeat(lengths))))
 
     def check_words(self) -> None:
         if not all(issubclass(kind, str) for kind in set(map(type, self.items))):

@@ -1,6 +1,6 @@
 """The labels to learn from. A token has one label, a list or set of candidates, or None for any."""
 
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
@@ -13,10 +13,17 @@ from pgm.chains.scores import Scores
 from pgm.engine.ragged import Bools, Floats, Ints, Ragged, starts_of
 from pgm.errors import InvalidQuestion
 from pgm.factors.checks import as_floats
-from pgm.factors.coding import encode, is_missing
+from pgm.factors.coding import encode_sequence
+from pgm.factors.spelling import is_missing
 from pgm.factors.variable import Variable
 from pgm.taggers.features import Sentences
 from pgm.taggers.occurrences import place
+
+
+class WeightedLabels(list[Any]):
+    """A sentence's labels, with the weight that its file gave it. Training multiplies `sample_weight` by that."""
+
+    weight = 1.0
 
 
 class Gold(NamedTuple):
@@ -57,8 +64,13 @@ class Gold(NamedTuple):
 
 
 def read_examples(x: Any, y: Any, sample_weight: Any) -> tuple[Sentences, Gold]:
+    y = list(y) if isinstance(y, Iterator) else y
     sentences, given = Sentences.of(x), Sentences.of(y, "y")
     check_aligned(sentences, given, "X", "y")
+    weights = read_weights(sample_weight, len(given.starts) - 1)
+    weights *= [row.weight if isinstance(row, WeightedLabels) else 1.0 for row in y]
+    if not weights.all():  # such a sentence shows nothing, not even its labels
+        sentences, given = sentences.only(weights > 0.0), given.only(weights > 0.0)
     starts, items = given
     if any(issubclass(kind, list | Set) for kind in set(map(type, items))):
         rows = [item if isinstance(item, list | Set) else [item] for item in items]
@@ -76,10 +88,8 @@ def read_examples(x: Any, y: Any, sample_weight: Any) -> tuple[Sentences, Gold]:
     with suppress(TypeError):  # labels of several types keep their order
         names = sorted(names)
     labels = Variable("label", names)
-    codes = encode(labels, items, "y")
-    return sentences, Gold(
-        labels, starts, Ragged(owners, codes).where(codes < labels.size), read_weights(sample_weight, len(starts) - 1)
-    )
+    codes = encode_sequence(labels, items, "y")
+    return sentences, Gold(labels, starts, Ragged(owners, codes).where(codes < labels.size), weights)
 
 
 def read_weights(sample_weight: Any, n_sentences: int) -> Floats:

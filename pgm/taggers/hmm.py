@@ -12,7 +12,7 @@ from pgm.chains.scores import Scores
 from pgm.engine.ragged import Floats, Ints, offsets_in
 from pgm.errors import InvalidQuestion
 from pgm.factors.variable import Variable
-from pgm.inference.limits import MAX_MEMORY
+from pgm.inference.limits import Memory
 from pgm.inference.settings import checked_count
 from pgm.taggers.features import Sentences
 from pgm.taggers.gold import read_examples
@@ -35,7 +35,7 @@ class HMMTagger(Tagger):
         markov_order: int = 2,
         *,
         constraints: Any = None,
-        max_memory: float | str = MAX_MEMORY,
+        max_memory: Memory = None,
         n_jobs: int | None = None,
     ) -> None:
         self.markov_order, self.constraints, self.max_memory, self.n_jobs = (
@@ -70,6 +70,7 @@ class HMMTagger(Tagger):
     def _scorer(self, sentences: Sentences) -> tuple[Scorer, int]:
         model: Counted = self.learnt
         k, order, (codes, words) = model.labels.size, model.steps.ndim - 1, _words_of(sentences)
+        self._limits.check_bytes(64.0 * model.steps.size, f"tagging with {k:,} labels", "or use markov_order=1")
         rows, (steps, opening, closing) = model.lexicon.log_emissions(words), model.log_steps
 
         def scorer(starts: Ints) -> Scores:

@@ -10,7 +10,7 @@ from pgm.chains import constraints as rules
 from pgm.engine.ragged import Bools
 from pgm.engine.workers import checked_executor
 from pgm.errors import InvalidModel, InvalidQuestion
-from pgm.inference.limits import MAX_MEMORY
+from pgm.inference.limits import Memory
 from pgm.inference.settings import checked_amount, checked_count, checked_jobs
 from pgm.learn.em import Report
 from pgm.taggers.features import Features, Sentences
@@ -44,7 +44,7 @@ class LogLinear(Tagger):
         num_memories: int = 12,
         algorithm: str = "lbfgs",
         verbose: bool = False,
-        max_memory: float | str = MAX_MEMORY,
+        max_memory: Memory = None,
         n_jobs: int | None = None,
         executor: Any = None,
     ) -> None:

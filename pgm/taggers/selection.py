@@ -28,62 +28,72 @@ class Selection(NamedTuple):
     ) -> tuple[list[Ints], Floats, Floats]:
         """The sorted keys of each group; and for every weight its sightings, and its attribute's mean square.
 
-        A sentence of weight zero shows nothing.
+        A sighting counts with its sentence's weight.
         """
         k, known, offsets = gold.labels.size, gold.known, offsets_in(gold.starts)
-        counts = np.repeat(gold.weights > 0.0, np.diff(gold.starts))
+        weights = None if (gold.weights == 1.0).all() else gold.weights.repeat(np.diff(gold.starts))
         tokens = found.tokens()
+
+        def weights_of(tokens: Ints) -> Floats | None:
+            return None if weights is None else weights[tokens]
 
         def windows(n: int) -> Ragged:
             """Each token's last n labels as one column, where they are known."""
-            is_known, columns = counts & (offsets >= n - 1), np.zeros(len(known), np.int64)
+            is_known, columns = offsets >= n - 1, np.zeros(len(known), np.int64)
             for back in reversed(range(n)):
                 is_known &= np.roll(known, back) >= 0
                 columns = columns * k + np.roll(known, back)
             return Ragged(np.arange(len(known) + 1), columns).where(is_known)
 
-        def of_attributes(wanted: Bools, columns: Ragged, width: int, takes_all: bool) -> tuple[Ints, Ints]:
+        def of_attributes(wanted: Bools, columns: Ragged, width: int, takes_all: bool) -> tuple[Ints, Floats]:
             attributes, owners = found.attributes[wanted], tokens[wanted]
+            frequent = None
+            if takes_all:
+                sightings = np.bincount(attributes, weights_of(owners))
+                frequent = ((sightings > 0) & (sightings >= self.min_freq)).nonzero()[0]
             if (columns.lengths() == 1).all():
                 seen = attributes * width + columns.items[owners]
             else:
                 shown = columns.positions(owners)
                 seen = attributes.repeat(shown.lengths()) * width + columns.items[shown.items]
-            frequent = (np.bincount(attributes) >= max(self.min_freq, 1)).nonzero()[0] if takes_all else None
-            return self._chosen(seen, frequent, width)
+                owners = owners.repeat(shown.lengths())
+            return self._chosen(seen, weights_of(owners), frequent, width)
 
-        def of_labels(n: int) -> tuple[Ints, Ints]:
+        def of_labels(n: int) -> tuple[Ints, Floats]:
             if n > self.order + 1 or not self.has_transitions:
-                return ints([]), ints([])
-            takes_all = self.all_transitions or (known[counts] < 0).any()  # a missing label may hide any transition
-            return self._chosen(windows(n).items, ints([0]) if takes_all else None, k**n)
+                return ints([]), np.empty(0)
+            takes_all = self.all_transitions or (known < 0).any()  # a missing label may hide any transition
+            seen = windows(n)
+            return self._chosen(seen.items, weights_of(seen.owners()), ints([0]) if takes_all else None, k**n)
 
         self.limits.check_bytes(64.0 * k ** (self.order + 1), f"a table of transitions for {k:,} labels", _FEWER_LABELS)
-        is_state = for_states[found.attributes] & counts[tokens]
-        is_edge = (for_edges & (self.order > 0))[found.attributes] & (counts & (offsets > 0))[tokens]
-        keys, sightings = zip(
+        is_state = for_states[found.attributes]
+        is_edge = (for_edges & (self.order > 0))[found.attributes] & (offsets > 0)[tokens]
+        groups = [
             of_attributes(is_state, gold.candidates, k, self.all_states),
             of_attributes(is_edge, windows(2), k * k, self.all_transitions),
             of_labels(2),
             of_labels(3),
-            strict=True,
-        )
+        ]
+        keys, sightings = [each for each, _ in groups], [each for _, each in groups]
         self._check_size(n_weights := sum(map(len, keys)))
         squares = np.ones(n_weights)
         if len(found.values):
-            means = np.bincount(found.attributes, found.values**2) / np.bincount(found.attributes)
+            shares = np.ones(len(tokens)) if weights is None else weights[tokens]
+            means = np.bincount(found.attributes, shares * found.values**2) / np.bincount(found.attributes, shares)
             attributes = np.concatenate([keys[STATES] // k, keys[EDGES] // k**2])
             squares[: len(attributes)] = means[attributes]
         return list(keys), np.concatenate(sightings, dtype=float), squares
 
-    def _chosen(self, seen: Ints, attributes: Ints | None, width: int) -> tuple[Ints, Ints]:
+    def _chosen(self, seen: Ints, weights: Floats | None, attributes: Ints | None, width: int) -> tuple[Ints, Floats]:
         """The keys seen often enough, or else every key of some attributes; and their sightings."""
-        distinct, counts = np.unique(seen, return_counts=True)
+        distinct, n_times = np.unique(seen, return_counts=True)
+        counts = (n_times if weights is None else np.bincount(distinct.searchsorted(seen), weights)).astype(float)
         if attributes is None:
             return distinct[counts >= self.min_freq], counts[counts >= self.min_freq]
         self._check_size(len(attributes) * width)
         keys, is_kept = (attributes[:, None] * width + np.arange(width)).ravel(), np.isin(distinct // width, attributes)
-        sightings = np.zeros_like(keys)
+        sightings = np.zeros(len(keys))
         sightings[keys.searchsorted(distinct[is_kept])] = counts[is_kept]
         return keys, sightings
 

@@ -8,14 +8,15 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from pgm.chains import constraints as rules
-from pgm.chains.chain import Chain, chain_of
+from pgm.chains.chain import MOST_TABLE_COPIES, Chain, chain_of
 from pgm.chains.constraints import Constraints
 from pgm.chains.scores import Scores
+from pgm.engine.machine import n_cores
 from pgm.engine.ragged import Ints
 from pgm.engine.threads import map_in_threads
 from pgm.errors import ImpossibleEvidence, InvalidQuestion
 from pgm.factors.variable import State
-from pgm.inference.limits import MAX_WORK, Limits, read_limits
+from pgm.inference.limits import Limits, Memory, read_limits
 from pgm.inference.settings import checked_jobs
 from pgm.taggers.estimator import Estimator
 from pgm.taggers.features import Sentences
@@ -37,7 +38,7 @@ class Tagger(Estimator, ABC):
     """`X` is a list of sentences, each a list of tokens, and `y` has their labels in the same shape."""
 
     constraints: Any
-    max_memory: float | str
+    max_memory: Memory
     n_jobs: int | None
     column: str | int | None = None  # where `pgm train` found the labels: a name in CoNLL-U, or else a number
 
@@ -87,7 +88,10 @@ class Tagger(Estimator, ABC):
                 raise ImpossibleEvidence(f"the constraints allow no labels for sentence {span[0] + impossible[0]}")
             return question(chain)
 
-        return map_in_threads(answer, spans, checked_jobs(self.n_jobs))
+        # Each thread makes its own copies of the chain's tables.
+        n_that_fit = self._limits.memory // (MOST_TABLE_COPIES * 8 * 2 * width * self.learnt.labels.size)
+        n_threads = max(1, int(min(checked_jobs(self.n_jobs) or n_cores(), n_that_fit))) if spans[1:] else 1
+        return map_in_threads(answer, spans, n_threads)
 
     def predict(self, X: Text, decoder: str = "viterbi") -> list[list[State]]:
         """The likeliest labels of each sentence; with `decoder="marginal"`, those with the fewest expected errors."""
@@ -119,7 +123,7 @@ class Tagger(Estimator, ABC):
 
     @property
     def _limits(self) -> Limits:
-        return read_limits(self.max_memory, MAX_WORK)
+        return read_limits(self.max_memory)
 
     def _chain(self, scores: Scores, is_batch: bool, n_jobs: int | None) -> Chain:
         labels = self.learnt.labels

@@ -94,7 +94,7 @@ class Template:
         return BadToken(position, f"{self.reader_of(column)} (from 0), which {rows[position]!r:.60} does not have")
 
 
-def read_template(template: FilePath, encoding: str = "utf-8") -> Template:
+def read_template(template: FilePath, encoding: str | None = None) -> Template:
     """A file's path, or the text itself."""
     if isinstance(template, str) and ("%x[" in template or "\n" in template or template == "B"):
         return Template(template.removeprefix("\ufeff"))

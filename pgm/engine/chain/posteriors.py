@@ -218,6 +218,6 @@ def _window_on_logs(
                     if stage == 0:
                         top = max(top, term)
                     elif stage == 1:
-                        total += math.exp(term - top) if term > top - 50.0 else 0.0
-                    elif term > top - 750.0:
+                        total += math.exp(term - top) if term - top > -50.0 else 0.0
+                    elif term - top > -750.0:
                         window[entry] += math.exp(term - top) / total * share

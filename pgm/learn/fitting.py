@@ -1,0 +1,112 @@
+"""`pgm.fit`, which checks its options and hands the job to the fit for the model's kind."""
+
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pgm.cases.rows import Reading, Rows, States, Weights, read_cases, with_states
+from pgm.engine.workers import checked_executor
+from pgm.errors import InvalidModel, InvalidQuestion, listing, warn_caller
+from pgm.factors.coding import Missing
+from pgm.factors.variable import Names
+from pgm.inference.limits import MAX_WORK, Memory, read_limits
+from pgm.inference.settings import checked_amount, checked_count, seeded
+from pgm.learn.directed import fit_dgm
+from pgm.learn.em import Settings
+from pgm.learn.hmm import fit_hmm
+from pgm.learn.tables import hidden_in
+from pgm.learn.undirected import fit_undirected
+from pgm.models.dgm import DGM
+from pgm.models.model import Model
+
+_WAYS_OUT = "give the graph fewer edges, or for a DGM, use rows with no missing values, which are only counted"
+
+
+def fit(
+    model: Any,
+    data: Any,
+    lengths: ArrayLike | None = None,
+    *,
+    pseudocount: float = 0.0,
+    max_iterations: int = 1000,
+    tolerance: float | None = 1e-7,
+    seed: int | np.random.Generator | None = 0,
+    labels: Any = None,
+    emissions: str | None = None,
+    missing: Missing = None,
+    encoding: str | None = None,
+    header: int | None = None,
+    ignore: Names = None,
+    weights: Weights = None,
+    states: States = None,
+    max_memory: Memory = None,
+    max_work: float = MAX_WORK,
+    executor: Any = None,
+) -> Any:
+    """A new model fitted to data, with a `report` of how that went. `pseudocount` joins each count.
+
+    For a DGM, an MRF or a factor graph, `data` and the options from `missing` to `states` are those
+    of [every table of cases](cases.md).
+
+    For an HMM it is observations, in which `missing` may name marks for a missing one, and `labels`
+    may give positions their state or a list of possible ones. In place of the HMM, the number or
+    names of its states will do: then `emissions` is "categorical" or "gaussian", unless the
+    observations make that plain, and the best of several seeded starts is kept.
+
+    Iteration ends when the objective gains no more than `tolerance` for each row or observation; with
+    None, it runs `max_iterations` times. An `executor` shares EM's rows or sequences among its workers.
+    """
+    settings = Settings(
+        checked_amount(pseudocount, "pseudocount"),
+        checked_count(max_iterations, "max_iterations"),
+        None if tolerance is None else checked_amount(tolerance, "tolerance"),
+        seeded(seed),
+        read_limits(max_memory, max_work, _WAYS_OUT),
+        checked_executor(executor),
+    )
+    fitted: Any
+    if isinstance(model, Model):
+        _refuse("an HMM", lengths=lengths, labels=labels, emissions=emissions)
+        fitted = _fit_graph(model, data, Reading(missing, encoding, header, ignore, weights, states), settings)
+    else:
+        work = None if max_work == MAX_WORK else max_work
+        _refuse(
+            "a graph", encoding=encoding, header=header, ignore=ignore, weights=weights, states=states, max_work=work
+        )
+        fitted = fit_hmm(model, data, lengths, settings, labels, emissions, missing, max_memory)
+    if tolerance is not None and not fitted.report.converged:
+        warn_caller(f"the fit stopped at max_iterations={max_iterations} before it converged")
+    return fitted
+
+
+def _refuse(kind: str, **options: Any) -> None:
+    if given := [name for name, value in options.items() if value is not None]:
+        raise InvalidQuestion(f"{listing(given)} can only be given for fitting {kind}")
+
+
+def _fit_graph(model: Model, data: Rows, reading: Reading, settings: Settings) -> Model:
+    declared = with_states(model.declared, reading.states)
+    cases = read_cases(data, declared, reading)
+    if not cases.total_weight and not settings.pseudocount:
+        raise InvalidQuestion("there are no rows to fit to")
+    known = {name: variable for name, variable in declared.items() if variable} | cases.variables
+    if unknown := [name for name in declared if name not in known]:
+        raise InvalidModel(f"{cases.lacking(unknown)}; declare the states of a hidden variable, in states= (--states)")
+    absent = [name for name in declared if name not in cases.columns and name not in reading.ignored]
+    if absent and cases.other_headings:
+        warn_caller(f"{cases.lacking(absent)}, so the fit treats those variables as hidden")
+    variables = {name: known[name] for name in declared}
+    is_telling = reduce(np.logical_or, map(cases.shows, cases.columns), np.zeros(cases.n_rows, np.bool_))
+    if is_telling.any() and not is_telling.all():  # a row with nothing seen would only slow the fit down
+        cases = replace(cases, weights=cases.row_weights * is_telling)
+    fitted: Model
+    if isinstance(model, DGM):
+        fitted, report = fit_dgm(model, variables, cases, settings)
+    else:
+        fitted, report = fit_undirected(model, variables, cases, settings)
+    marks = sorted({mark for found in cases.marks.values() for mark in found})
+    fitted.report = replace(report, hidden=tuple(hidden_in(cases, declared)), marks=tuple(marks))
+    return fitted
