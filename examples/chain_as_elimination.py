@@ -15,9 +15,15 @@ edges = [pgm.Factor.from_log(y[t : t + 2], transitions) for t in range(4)]
 for name, semiring in [("sum-product", pgm.SUM_PRODUCT), ("max-product", pgm.MAX_PRODUCT)]:
     print(f"Position 2 under {name}")
     print("  forward table         ", chain.log_forward(semiring)[2])
-    print("  eliminating 0, 1      ", pgm.eliminate(nodes[:3] + edges[:2], [2], [0, 1], semiring).log_values)
+    print(
+        "  eliminating 0, 1      ",
+        pgm.eliminate(nodes[:3] + edges[:2], [2], [0, 1], semiring).log_values,
+    )
     print("  backward table        ", chain.log_backward(semiring)[2])
-    print("  eliminating 4, 3      ", pgm.eliminate(nodes[3:] + edges[2:], [2], [4, 3], semiring).log_values)
+    print(
+        "  eliminating 4, 3      ",
+        pgm.eliminate(nodes[3:] + edges[2:], [2], [4, 3], semiring).log_values,
+    )
 
 ve = pgm.VariableElimination(chain.to_mrf(), order=[0, 1, 2, 3, 4])
 print(ve.plan("argmax"))

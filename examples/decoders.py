@@ -1,4 +1,7 @@
-"""Viterbi finds the likeliest path. Marginal decoding gets the most labels right, and may be impossible."""
+"""Viterbi finds the likeliest path.
+
+Marginal decoding gets the most labels right, and may be impossible.
+"""
 
 import numpy as np
 
@@ -17,4 +20,7 @@ for name, path in [
 ]:
     n_right = sum(chain.span_probability(t, [label]) for t, label in enumerate(path))
     probability = np.exp(chain.log_probability(path))
-    print(f"{name}: {' '.join(path)}, with probability {probability:.2f} and {n_right:.2f} labels expected right")
+    print(
+        f"{name}: {' '.join(path)}, "
+        f"with probability {probability:.2f} and {n_right:.2f} labels expected right"
+    )

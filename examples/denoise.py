@@ -21,12 +21,17 @@ start = time.perf_counter()
 pixels, mrf = np.arange(SIDE * SIDE).reshape(SIDE, SIDE), pgm.MRF()
 mrf.add_factors(pixels.reshape(-1, 1), np.where(noisy.reshape(-1, 1) == [0, 1], 1 - NOISE, NOISE))
 for one, other in [(pixels[:, :-1], pixels[:, 1:]), (pixels[:-1], pixels[1:])]:
-    mrf.add_factors(np.column_stack([one.ravel(), other.ravel()]), SMOOTHNESS * np.eye(2), in_logs=True)
+    mrf.add_factors(
+        np.column_stack([one.ravel(), other.ravel()]), SMOOTHNESS * np.eye(2), in_logs=True
+    )
 engine = pgm.LoopyBP(mrf, tolerance=1e-3)
 restored = np.reshape([marginal.values[1] for marginal in engine.marginals().values()], clean.shape)
 
 print(f"{mrf} {engine.report} in {time.perf_counter() - start:.1f} s")
-print(f"wrong pixels: {(noisy != clean).mean():.1%}; after denoising: {((restored > 0.5) != clean).mean():.2%}")
+print(
+    f"wrong pixels: {(noisy != clean).mean():.1%}; after denoising: "
+    f"{((restored > 0.5) != clean).mean():.2%}"
+)
 picture = Image.fromarray(np.uint8(255 * np.hstack([clean, noisy, restored])))
 picture.save("denoised.png")
 print("denoised.png has the clean picture, the noisy one, and each pixel's posterior")

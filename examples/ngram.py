@@ -4,7 +4,13 @@ import numpy as np
 
 import pgm
 
-SENTENCES = ["the cat sat down .", "the cat sat up .", "the dog ran off .", "a dog sat down .", "the cat ran off ."]
+SENTENCES = [
+    "the cat sat down .",
+    "the cat sat up .",
+    "the dog ran off .",
+    "a dog sat down .",
+    "the cat ran off .",
+]
 words = sorted({word for sentence in SENTENCES for word in sentence.split()})
 codes = np.array([[words.index(word) for word in sentence.split()] for sentence in SENTENCES])
 
@@ -26,4 +32,7 @@ ve = pgm.VariableElimination(net)
 for best in ve.top_k(3):
     print(f"{np.exp(best.log_probability):.3f}", *best.assignment.values())
 print("the _ sat:", ve.argmax([1], given={0: "the", 2: "sat"}).assignment[1])
-print("A sample that ends in 'off .':", *(column[0] for column in ve.sample(1, given={3: "off"}, seed=0).values()))
+print(
+    "A sample that ends in 'off .':",
+    *(column[0] for column in ve.sample(1, given={3: "off"}, seed=0).values()),
+)

@@ -13,7 +13,13 @@ print("\nA common cause: rain and sprinkler go together only because of the seas
 print(ve.independent("Rain", "Sprinkler"))
 print(ve.independent("Rain", "Sprinkler", given=["Season"]))
 
-print("\nExplaining away: on a wet lawn, the sprinkler makes rain less likely, though neither causes the other.")
+print(
+    "\nExplaining away: "
+    "on a wet lawn, the sprinkler makes rain less likely, though neither causes the other."
+)
 print(ve.independent("Rain", "Sprinkler", given={"Season": "dry", "Lawn": "wet"}))
 for seen in ({}, {"Lawn": "wet"}, {"Lawn": "wet", "Sprinkler": "on"}):
-    print(f"P(rain) in the dry season, given {seen}: {ve.marginal('Rain', {'Season': 'dry'} | seen)['yes']:.3f}")
+    print(
+        f"P(rain) in the dry season, given {seen}: "
+        f"{ve.marginal('Rain', {'Season': 'dry'} | seen)['yes']:.3f}"
+    )

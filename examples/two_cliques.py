@@ -11,7 +11,9 @@ def agreement(*states):
     return 5.0 if len(set(states)) == 1 else 1.0
 
 
-mrf = pgm.MRF([pgm.Factor.from_function(clique, agreement) for clique in ([x1, x2, x3], [x3, x4, x5, x6])])
+mrf = pgm.MRF(
+    [pgm.Factor.from_function(clique, agreement) for clique in ([x1, x2, x3], [x3, x4, x5, x6])]
+)
 ve = pgm.VariableElimination(mrf)
 print("Cliques:", mrf.maximal_cliques())
 print(f"Z = {np.exp(ve.log_partition()):g}")

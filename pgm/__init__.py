@@ -3,57 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from pgm import notebook, pickles
+
 __version__ = "0.2.0.dev0"
 
-__all__ = [
-    "CRF",
-    "DGM",
-    "HMM",
-    "MAX_PRODUCT",
-    "MEMM",
-    "MRF",
-    "SUM_PRODUCT",
-    "And",
-    "Chain",
-    "Deterministic",
-    "Factor",
-    "FactorGraph",
-    "FormatError",
-    "Gaussian",
-    "HMMTagger",
-    "ImpossibleEvidence",
-    "InvalidModel",
-    "InvalidQuestion",
-    "LoopyBP",
-    "MiniBucket",
-    "MissingExtra",
-    "NoisyMax",
-    "NoisyOr",
-    "Or",
-    "PGMError",
-    "Semiring",
-    "TooLarge",
-    "UnknownName",
-    "Variable",
-    "VariableElimination",
-    "draw",
-    "eliminate",
-    "fit",
-    "g_test",
-    "g_tests",
-    "load",
-    "load_corpus",
-    "load_evidence",
-    "metrics",
-    "save",
-]
-
-# A name is imported when first used, so that a process loads only what it needs. Type checkers get them all.
+# A name is imported when first used, so that a process loads only what it needs.
 _HOMES = {
     "chains.chain": ["Chain"],
-    "chains.gaussian": ["Gaussian"],
+    "chains.emissions.gaussian": ["Gaussian"],
     "chains.hmm": ["HMM"],
+    "chains.tracker": ["Tracker"],
     "drawing": ["draw"],
+    "drawing.picture": ["Picture"],
     "engine.semirings": ["MAX_PRODUCT", "SUM_PRODUCT", "Semiring"],
     "errors": [
         "FormatError",
@@ -70,55 +31,89 @@ _HOMES = {
     "inference.eliminate": ["eliminate"],
     "inference.loopy_bp": ["LoopyBP"],
     "inference.mini_bucket": ["MiniBucket"],
+    "inference.plan_report": ["PlanReport"],
+    "inference.questions.independence": ["Counterexample", "Independence"],
     "inference.variable_elimination": ["VariableElimination"],
     "io.corpora": ["load_corpus"],
-    "io.formats": ["load", "save"],
-    "io.uai": ["load_evidence"],
+    "io.files": ["load", "save"],
+    "io.formats.uai": ["load_evidence"],
     "learn.fitting": ["fit"],
-    "learn.significance": ["g_test", "g_tests"],
+    "learn.significance": ["GTest", "g_test", "g_tests"],
     "models.dgm": ["DGM"],
     "models.gates": ["And", "Deterministic", "NoisyMax", "NoisyOr", "Or"],
+    "models.separation": ["Separation"],
     "models.undirected": ["MRF", "FactorGraph"],
-    "taggers.hmm": ["HMMTagger"],
+    "results": [
+        "BatchMarginals",
+        "Convergence",
+        "Explanation",
+        "FitReport",
+        "Marginals",
+        "Tightening",
+    ],
+    "taggers.evaluation": ["Evaluation"],
+    "taggers.hmm_tagger": ["HMMTagger"],
     "taggers.loglinear": ["CRF"],
     "taggers.memm": ["MEMM"],
 }
 
 if TYPE_CHECKING:
-    from pgm import metrics
-    from pgm.chains.chain import Chain
-    from pgm.chains.gaussian import Gaussian
-    from pgm.chains.hmm import HMM
-    from pgm.drawing import draw
-    from pgm.engine.semirings import MAX_PRODUCT, SUM_PRODUCT, Semiring
-    from pgm.errors import (
-        FormatError,
-        ImpossibleEvidence,
-        InvalidModel,
-        InvalidQuestion,
-        MissingExtra,
-        PGMError,
-        TooLarge,
-        UnknownName,
-    )
-    from pgm.factors.factor import Factor
-    from pgm.factors.variable import Variable
-    from pgm.inference.eliminate import eliminate
-    from pgm.inference.loopy_bp import LoopyBP
-    from pgm.inference.mini_bucket import MiniBucket
-    from pgm.inference.variable_elimination import VariableElimination
-    from pgm.io.corpora import load_corpus
-    from pgm.io.formats import load, save
-    from pgm.io.uai import load_evidence
-    from pgm.learn.fitting import fit
-    from pgm.learn.significance import g_test, g_tests
-    from pgm.models.dgm import DGM
-    from pgm.models.gates import And, Deterministic, NoisyMax, NoisyOr, Or
-    from pgm.models.undirected import MRF, FactorGraph
-    from pgm.taggers.hmm import HMMTagger
-    from pgm.taggers.loglinear import CRF
-    from pgm.taggers.memm import MEMM
+    from pgm import metrics as metrics
+    from pgm.chains.chain import Chain as Chain
+    from pgm.chains.emissions.gaussian import Gaussian as Gaussian
+    from pgm.chains.hmm import HMM as HMM
+    from pgm.chains.tracker import Tracker as Tracker
+    from pgm.drawing import draw as draw
+    from pgm.drawing.picture import Picture as Picture
+    from pgm.engine.semirings import MAX_PRODUCT as MAX_PRODUCT
+    from pgm.engine.semirings import SUM_PRODUCT as SUM_PRODUCT
+    from pgm.engine.semirings import Semiring as Semiring
+    from pgm.errors import FormatError as FormatError
+    from pgm.errors import ImpossibleEvidence as ImpossibleEvidence
+    from pgm.errors import InvalidModel as InvalidModel
+    from pgm.errors import InvalidQuestion as InvalidQuestion
+    from pgm.errors import MissingExtra as MissingExtra
+    from pgm.errors import PGMError as PGMError
+    from pgm.errors import TooLarge as TooLarge
+    from pgm.errors import UnknownName as UnknownName
+    from pgm.factors.factor import Factor as Factor
+    from pgm.factors.variable import Variable as Variable
+    from pgm.inference.eliminate import eliminate as eliminate
+    from pgm.inference.loopy_bp import LoopyBP as LoopyBP
+    from pgm.inference.mini_bucket import MiniBucket as MiniBucket
+    from pgm.inference.plan_report import PlanReport as PlanReport
+    from pgm.inference.questions.independence import Counterexample as Counterexample
+    from pgm.inference.questions.independence import Independence as Independence
+    from pgm.inference.variable_elimination import VariableElimination as VariableElimination
+    from pgm.io.corpora import load_corpus as load_corpus
+    from pgm.io.files import load as load
+    from pgm.io.files import save as save
+    from pgm.io.formats.uai import load_evidence as load_evidence
+    from pgm.learn.fitting import fit as fit
+    from pgm.learn.significance import GTest as GTest
+    from pgm.learn.significance import g_test as g_test
+    from pgm.learn.significance import g_tests as g_tests
+    from pgm.models.dgm import DGM as DGM
+    from pgm.models.gates import And as And
+    from pgm.models.gates import Deterministic as Deterministic
+    from pgm.models.gates import NoisyMax as NoisyMax
+    from pgm.models.gates import NoisyOr as NoisyOr
+    from pgm.models.gates import Or as Or
+    from pgm.models.separation import Separation as Separation
+    from pgm.models.undirected import MRF as MRF
+    from pgm.models.undirected import FactorGraph as FactorGraph
+    from pgm.results import BatchMarginals as BatchMarginals
+    from pgm.results import Convergence as Convergence
+    from pgm.results import Explanation as Explanation
+    from pgm.results import FitReport as FitReport
+    from pgm.results import Marginals as Marginals
+    from pgm.results import Tightening as Tightening
+    from pgm.taggers.evaluation import Evaluation as Evaluation
+    from pgm.taggers.hmm_tagger import HMMTagger as HMMTagger
+    from pgm.taggers.loglinear import CRF as CRF
+    from pgm.taggers.memm import MEMM as MEMM
 else:
+    __all__ = sorted(["metrics", *(name for names in _HOMES.values() for name in names)])
 
     def __getattr__(name):
         if name in ("metrics", "nn"):
@@ -130,3 +125,7 @@ else:
 
     def __dir__():
         return [*__all__, "__version__"]
+
+
+notebook.illustrate = lambda model: import_module("pgm.drawing").illustrate(model)
+pickles.register_moved_modules()

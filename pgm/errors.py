@@ -60,7 +60,9 @@ def extra(module: str, feature: str, name: str) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        raise MissingExtra(f'{feature} needs the "{name}" extra: pip install {_PACKAGES[name]}') from None
+        raise MissingExtra(
+            f'{feature} needs the "{name}" extra: pip install {_PACKAGES[name]}'
+        ) from None
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:

@@ -1,15 +1,21 @@
 import shlex
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import pgm
 from pgm.cli import main
-from pgm.engine import jit
+from pgm.tuning import tuned
 from tests.paths import PATHS
 
 settings.register_profile(
-    "quick", derandomize=True, max_examples=80, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "quick",
+    derandomize=True,
+    max_examples=80,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.register_profile("thorough", settings.get_profile("quick"), max_examples=1600)
 settings.load_profile("quick")
@@ -18,17 +24,25 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True, scope="session")
 def _compiled():
     """Test the compiled kernels; test_backends.py holds the uncompiled ones to them."""
-    jit._interpreter_seconds_left = 0.0
+    with tuned(compiles=True):
+        yield
+
+
+@pytest.fixture
+def tune():
+    """Change the engine's tuning for the rest of a test."""
+    with ExitStack() as stack:
+        yield lambda **changes: stack.enter_context(tuned(**changes))
 
 
 @pytest.fixture(params=PATHS)
-def each_path(request, monkeypatch):
-    PATHS[request.param](monkeypatch)
+def each_path(request, tune):
+    tune(**PATHS[request.param]())
 
 
 @pytest.fixture(params=["as_is", "uncompiled"])
-def each_speed(request, monkeypatch):
-    PATHS[request.param](monkeypatch)
+def each_speed(request, tune):
+    tune(**PATHS[request.param]())
 
 
 @pytest.fixture

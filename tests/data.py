@@ -11,7 +11,9 @@ import pgm
 
 DATA = Path(os.environ.get("PGM_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public data sets are absent; set PGM_DATA")
+needs_data = pytest.mark.skipif(
+    not DATA.is_dir(), reason="the public data sets are absent; set PGM_DATA"
+)
 
 
 def read_json(name):

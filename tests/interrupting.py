@@ -1,4 +1,7 @@
-"""Interrupts every kind of job at random moments, and checks each answer after: python -m tests.interrupting N"""
+"""Interrupts every kind of job at random, and checks each answer after.
+
+python -m tests.interrupting N
+"""
 
 import os
 import random
@@ -19,7 +22,9 @@ def jobs(folder):
     wide, narrow, garden = grid(30, 30), grid(14, 14), pgm.load("example:garden")
     generator = np.random.default_rng(0)
     cases = pgm.VariableElimination(garden).sample(3000, seed=0)
-    cases = {name: np.where(generator.random(3000) < 0.2, None, column) for name, column in cases.items()}
+    cases = {
+        name: np.where(generator.random(3000) < 0.2, None, column) for name, column in cases.items()
+    }
     x, unary = generator.normal(size=20_000), generator.normal(size=(30_000, 12))
     words = [[f"w{each}" for each in row] for row in generator.integers(0, 300, (300, 10))]
     labels = [[len(word) for word in row] for row in words]
@@ -35,14 +40,20 @@ def jobs(folder):
         "search": lambda: pgm.VariableElimination(narrow).marginals()[3, 3][0],
         "top_k": lambda: pgm.VariableElimination(narrow).top_k(5)[-1].log_score,
         "sample": lambda: pgm.VariableElimination(narrow).sample(2000, seed=0)[3, 3].sum(),
-        "slices": lambda: pgm.VariableElimination(narrow, "min_fill", max_memory="5MB").log_partition(),
+        "slices": lambda: pgm.VariableElimination(
+            narrow, "min_fill", max_memory="5MB"
+        ).log_partition(),
         "rows": lambda: pgm.VariableElimination(garden).marginals_batch(cases)["Rain"].sum(),
         "em": lambda: pgm.fit(garden, cases, **few).report.history,
         "loopy": lambda: pgm.LoopyBP(wide, tolerance=0.1).log_partition(),
-        "bound": lambda: pgm.MiniBucket(wide, max_entries=64, max_iterations=2).argmax().upper_bound,
+        "bound": lambda: (
+            pgm.MiniBucket(wide, max_entries=64, max_iterations=2).argmax().upper_bound
+        ),
         "chain": lambda: pgm.Chain(unary, unary[:12]).marginals()[-1, 0],
         "hmm": lambda: (
-            pgm.fit(pgm.HMM([0.5, 0.5], np.full((2, 2), 0.5), pgm.Gaussian([-1, 1], [1, 1])), x, **few).report.history
+            pgm.fit(
+                pgm.HMM([0.5, 0.5], np.full((2, 2), 0.5), pgm.Gaussian([-1, 1], [1, 1])), x, **few
+            ).report.history
         ),
         "crf": lambda: pgm.CRF(delta=0.9, period=3).fit(words, labels).predict(words[:50]),
         "file": saved,
@@ -69,7 +80,8 @@ def main(n_interrupts, seed=0):
     with tempfile.TemporaryDirectory() as folder:
         timed = []
         for name, job in jobs(folder).items():
-            is_interrupted(job, chance.uniform(0.01, 0.3))  # while its kernels are loaded or compiled
+            # While its kernels are loaded or compiled.
+            is_interrupted(job, chance.uniform(0.01, 0.3))
             job()
             start, expected = time.perf_counter(), job()
             timed.append((name, job, expected, time.perf_counter() - start))

@@ -1,7 +1,7 @@
 """Every answer by enumeration, in decimal arithmetic whose range nothing here can leave.
 
-This file uses nothing from pgm. A model is a dict of states, and a list of (names, table) pairs whose
-tables are dicts from tuples of states to numbers.
+This file uses nothing from pgm. A model is a dict of states, and a list of (names, table) pairs
+whose tables are dicts from tuples of states to numbers.
 """
 
 import math
@@ -34,7 +34,9 @@ class Joint:
         groups = defaultdict(list)
         for row, weight in self.weights.items():
             groups[tuple(row[self.names.index(name)] for name in names)].append(weight)
-        return {key: combine(groups[key]) for key in product(*(self.states[name] for name in names))}
+        return {
+            key: combine(groups[key]) for key in product(*(self.states[name] for name in names))
+        }
 
     def log_posterior(self, names):
         return [log(weight / self.total) for weight in self.over(names).values()]
@@ -55,10 +57,14 @@ def is_open(edges, is_directed, path, given):
     def at_or_below(name):
         return {name}.union(*(at_or_below(child) for parent, child in edges if parent == name))
 
-    if len(set(path)) < len(path) or not all((a, b) in edges or (b, a) in edges for a, b in pairwise(path)):
+    if len(set(path)) < len(path) or not all(
+        (a, b) in edges or (b, a) in edges for a, b in pairwise(path)
+    ):
         return False
     return all(
-        at_or_below(name) & set(given) if is_directed and {(a, name), (b, name)} <= set(edges) else name not in given
+        at_or_below(name) & set(given)
+        if is_directed and {(a, name), (b, name)} <= set(edges)
+        else name not in given
         for a, name, b in zip(path, path[1:], path[2:], strict=False)
     )
 
@@ -78,10 +84,13 @@ def all_paths(edges, starts, goals):
 def template_features(template, sentence):
     """Each token's expanded lines, built as strings."""
     lines = [
-        re.split(r"%x\[(.+?),(.+?)\]", line) for line in template.split("\n") if line[:1] in ("U", "B") and line != "B"
+        re.split(r"%x\[(.+?),(.+?)\]", line)
+        for line in template.split("\n")
+        if line[:1] in ("U", "B") and line != "B"
     ]
     lines = [
-        ("%s".join(each[::3]), list(zip(map(int, each[1::3]), map(int, each[2::3]), strict=True))) for each in lines
+        ("%s".join(each[::3]), list(zip(map(int, each[1::3]), map(int, each[2::3]), strict=True)))
+        for each in lines
     ]
     n = len(sentence)
 
@@ -89,6 +98,9 @@ def template_features(template, sentence):
         return sentence[at][column] if 0 <= at < n else f"_B{at}" if at < 0 else f"_B+{at - n + 1}"
 
     return [
-        [text % tuple([cell(t + offset, column) for offset, column in cells]) for text, cells in lines]
+        [
+            text % tuple([cell(t + offset, column) for offset, column in cells])
+            for text, cells in lines
+        ]
         for t in range(n)
     ]

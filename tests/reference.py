@@ -8,29 +8,49 @@ import numpy as np
 
 import pgm
 import pgm.nn
-from pgm.chains.tracker import Tracker
-from pgm.drawing.picture import Picture
-from pgm.inference.answers import Explanation
-from pgm.inference.independence import Independence
-from pgm.inference.report import PlanReport
-from pgm.models.separation import Separation
-from pgm.taggers.scoring import Evaluation
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
-RESULTS = [Explanation, PlanReport, Separation, Independence, Tracker, Picture, Evaluation]
+RESULTS = [
+    *(pgm.Explanation, pgm.Marginals, pgm.BatchMarginals, pgm.Convergence, pgm.Tightening),
+    *(pgm.FitReport, pgm.PlanReport, pgm.Separation, pgm.Independence, pgm.Counterexample),
+    *(pgm.GTest, pgm.Tracker, pgm.Picture, pgm.Evaluation),
+]
 # What the layers of the package need of each other, and users do not.
 INNER = {
-    *("add_edge", "add_node", "answers", "chain_with", "check_complete", "check_known", "claim", "counts_from_zero"),
-    *("defaults", "derived", "extra_repr", "learnt", "log_densities", "log_likelihoods", "log_prior"),
+    *("as_document", "from_document", "guesses", "learn_from", "learnt_document"),
+    *(
+        "add_edge",
+        "add_node",
+        "answers",
+        "chain_with",
+        "check_complete",
+        "check_known",
+        "claim",
+        "counts_from_zero",
+    ),
+    *(
+        "defaults",
+        "derived",
+        "extra_repr",
+        "learnt",
+        "log_densities",
+        "log_likelihoods",
+        "log_prior",
+    ),
     *("positions_in", "read", "refitter", "scores", "structure", "rule_for", "tables"),
     *("declared", "in_order_of", "moves", "observed", "options", "rules", "with_options"),
 }
 
 
 def signature(name, function):
-    parameters = [each.replace(annotation=each.empty) for each in inspect.signature(function).parameters.values()]
+    parameters = [
+        each.replace(annotation=each.empty)
+        for each in inspect.signature(function).parameters.values()
+    ]
     text = str(inspect.Signature([each for each in parameters if each.name not in ("self", "cls")]))
-    return name + text.replace(repr(pgm.SUM_PRODUCT), "SUM_PRODUCT").replace(repr(np.asarray), "np.asarray")
+    return name + text.replace(repr(pgm.SUM_PRODUCT), "SUM_PRODUCT").replace(
+        repr(np.asarray), "np.asarray"
+    )
 
 
 def members(kind):
@@ -72,13 +92,15 @@ def text_of(subject, name=None):
 
 def functions_of(module, *inner):
     names = [
-        name for name, each in vars(module).items() if inspect.isfunction(each) and each.__module__ == module.__name__
+        name
+        for name, each in vars(module).items()
+        if inspect.isfunction(each) and each.__module__ == module.__name__
     ]
     return [name for name in names if not name.startswith(("_", *inner))]
 
 
 def page():
-    constants = {"MAX_PRODUCT", "SUM_PRODUCT", "metrics"}
+    constants = {"MAX_PRODUCT", "SUM_PRODUCT", "metrics", *(each.__name__ for each in RESULTS)}
     groups = [
         ("pgm", pgm, sorted(set(pgm.__all__) - constants)),
         ("pgm.metrics", pgm.metrics, pgm.metrics.__all__),
@@ -86,7 +108,12 @@ def page():
         ("pgm.nn.functional", pgm.nn.functional, functions_of(pgm.nn.functional, "checked")),
     ]
     lines, first_seen = (
-        ["# API reference", "", "`python -m tests.reference` writes this page from the docstrings.", ""],
+        [
+            "# API reference",
+            "",
+            "`python -m tests.reference` writes this page from the docstrings.",
+            "",
+        ],
         {},
     )
     for title, module, names in groups:
@@ -95,7 +122,7 @@ def page():
             lines += section(f"{title}.{name}", getattr(module, name), first_seen)
     lines += ["## Results", "", "Questions return these.", ""]
     for kind in RESULTS:
-        lines += section(kind.__name__, kind, first_seen)
+        lines += section(f"pgm.{kind.__name__}", kind, first_seen)
     return "\n".join(lines)
 
 

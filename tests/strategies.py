@@ -46,7 +46,11 @@ def subsets(names, most=None):
 @st.composite
 def written(draw, names, axes, values):
     """A table as a user might give it: in order, or with labels and shuffled."""
-    form = draw(st.sampled_from(["array", "lists", "dict", "dicts", "series", "frame"] if names else ["array"]))
+    form = draw(
+        st.sampled_from(
+            ["array", "lists", "dict", "dicts", "series", "frame"] if names else ["array"]
+        )
+    )
     if form in ("array", "lists"):
         return values if form == "array" else values.tolist()
     entries = list(zip(product(*axes), values.ravel().tolist(), strict=True))
@@ -57,10 +61,13 @@ def written(draw, names, axes, values):
         for (*path, last), value in entries:
             reduce(lambda level, state: level.setdefault(state, {}), path, table)[last] = value
         return table
-    if form == "dict" or any(None in axis or (0, 1) in axis for axis in axes):  # pandas changes those labels
+    if form == "dict" or any(None in axis or (0, 1) in axis for axis in axes):
+        # Pandas changes those labels.
         return {key if len(key) > 1 else key[0]: value for key, value in entries}
     index = pd.MultiIndex.from_tuples([key for key, _ in entries], names=list(map(str, names)))
-    series = pd.Series([value for _, value in entries], index).reorder_levels(draw(st.permutations(index.names)))
+    series = pd.Series([value for _, value in entries], index).reorder_levels(
+        draw(st.permutations(index.names))
+    )
     return series.unstack().iloc[::-1, ::-1] if form == "frame" and len(names) > 1 else series
 
 
@@ -80,7 +87,9 @@ def factors(draw, states, scope, pool):
 @st.composite
 def state_spaces(draw):
     names = draw(st.permutations(NAMES))[: draw(st.sampled_from([1, 2, 3, 4, 5, 5, 6, 6]))]
-    return {name: draw(st.sampled_from(LABELS))[: draw(st.sampled_from([2, 2, 3, 1]))] for name in names}
+    return {
+        name: draw(st.sampled_from(LABELS))[: draw(st.sampled_from([2, 2, 3, 1]))] for name in names
+    }
 
 
 @st.composite
@@ -103,7 +112,9 @@ def directed(draw, states, pool):
         scope = [*(draw(subsets(names[:position], 3)) if position else []), name]
         shape = [len(states[each]) for each in scope]
         random = np.random.default_rng(draw(st.integers(0, 2**16)))
-        rows = random.choice([each for each in pool if each < 10], (math.prod(shape[:-1]), shape[-1]))
+        rows = random.choice(
+            [each for each in pool if each < 10], (math.prod(shape[:-1]), shape[-1])
+        )
         rows[rows.sum(axis=1) == 0, random.integers(shape[-1])] = 1.0
         rows /= rows.sum(axis=1, keepdims=True)
         table = draw(written(scope, [states[each] for each in scope], rows.reshape(shape)))
@@ -121,22 +132,41 @@ def cases(draw, kinds=(directed, undirected)):
         conversion = draw(st.sampled_from([None, None, None, "to_mrf", "to_factor_graph"]))
         model = getattr(model, conversion)() if conversion else model
     given = {name: draw(st.sampled_from(states[name])) for name in draw(subsets(states, 3))}
-    likelihood = {name: [draw(st.sampled_from(pool)) for _ in states[name]] for name in draw(subsets(states, 2))}
+    likelihood = {
+        name: [draw(st.sampled_from(pool)) for _ in states[name]]
+        for name in draw(subsets(states, 2))
+    }
     return Case(model, states, tables, given, likelihood)
 
 
 def orders(names, last=()):
     """Every kind of order. An explicit one ends with `last`."""
-    explicit = st.permutations(list(names)).map(lambda order: sorted(order, key=lambda name: name in last))
-    named = ["auto", "auto", "min_fill", "weighted_min_fill", "min_degree", lambda graph: sorted(graph, key=repr)]
+    explicit = st.permutations(list(names)).map(
+        lambda order: sorted(order, key=lambda name: name in last)
+    )
+    named = [
+        "auto",
+        "auto",
+        "min_fill",
+        "weighted_min_fill",
+        "min_degree",
+        lambda graph: sorted(graph, key=repr),
+    ]
     return st.sampled_from(named) | explicit
 
 
 def grid(rows, columns, size=2, strength=1.0, seed=0):
     random = np.random.default_rng(seed)
     cells = {(i, j): pgm.Variable((i, j), size) for i in range(rows) for j in range(columns)}
-    edges = [(cells[i, j], cells[other]) for i, j in cells for other in [(i + 1, j), (i, j + 1)] if other in cells]
-    return pgm.MRF(pgm.Factor.from_log(edge, random.normal(0, strength, (size, size))) for edge in edges)
+    edges = [
+        (cells[i, j], cells[other])
+        for i, j in cells
+        for other in [(i + 1, j), (i, j + 1)]
+        if other in cells
+    ]
+    return pgm.MRF(
+        pgm.Factor.from_log(edge, random.normal(0, strength, (size, size))) for edge in edges
+    )
 
 
 def assert_logs_close(found, expected):

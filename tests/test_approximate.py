@@ -20,7 +20,9 @@ each_method = pytest.mark.parametrize("method", [pgm.LoopyBP, pgm.MiniBucket])
 @st.composite
 def forests(draw, states, pool):
     """A factor joins variables of different trees."""
-    model, tables, tree_of = pgm.FactorGraph(), [], {name: number for number, name in enumerate(states)}
+    model = pgm.FactorGraph()
+    tables = []
+    tree_of = {name: number for number, name in enumerate(states)}
     for name, labels in states.items():
         model.add_variable(pgm.Variable(name, labels))
     for _ in range(draw(st.integers(0, 8))):
@@ -50,7 +52,9 @@ def check_exact(engine, case):
 
 
 def score_of(best, case, joint):
-    return naive.log(joint.weights.get(tuple({**case.given, **best.assignment}[name] for name in joint.names), 0))
+    return naive.log(
+        joint.weights.get(tuple({**case.given, **best.assignment}[name] for name in joint.names), 0)
+    )
 
 
 @settings(max_examples=200)
@@ -80,10 +84,15 @@ def test_every_bound_holds(case, max_entries):
         assert bound == approx(log_z, abs=1e-8)
     if joint.total:
         best = engine.argmax(**case.evidence)
-        assert min(best.upper_bound, *engine.report.bounds) >= naive.log(max(joint.weights.values())) - 1e-9
+        assert (
+            min(best.upper_bound, *engine.report.bounds)
+            >= naive.log(max(joint.weights.values())) - 1e-9
+        )
         assert best.log_score == approx(score_of(best, case, joint), abs=1e-8)
         assert best.gap == approx(best.upper_bound - best.log_score)
-        assert all(each.values.sum() == approx(1.0) for each in engine.marginals(**case.evidence).values())
+        assert all(
+            each.values.sum() == approx(1.0) for each in engine.marginals(**case.evidence).values()
+        )
 
 
 @pytest.mark.filterwarnings("ignore:no assignment", "ignore:loopy")
@@ -92,17 +101,23 @@ def test_on_loops_zeros_are_never_false(case):
     engine, joint = pgm.LoopyBP(case.model), case.joint()
     if joint.total:
         assert math.isfinite(engine.log_partition(**case.evidence))
-        assert all(each.values.sum() == approx(1.0) for each in engine.marginals(**case.evidence).values())
+        assert all(
+            each.values.sum() == approx(1.0) for each in engine.marginals(**case.evidence).values()
+        )
         best = engine.argmax(**case.evidence)
         assert best.log_score == approx(score_of(best, case, joint), abs=1e-8)
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_bounds_on_dense_models_hold_and_tighten(seed):
-    random, variables = np.random.default_rng(seed), [pgm.Variable(name, 2 + name % 2) for name in range(12)]
-    pairs = [(a, b) for a in variables for b in variables if a.name < b.name and random.random() < 0.6]
+    random = np.random.default_rng(seed)
+    variables = [pgm.Variable(name, 2 + name % 2) for name in range(12)]
+    pairs = [
+        (a, b) for a in variables for b in variables if a.name < b.name and random.random() < 0.6
+    ]
     values = [
-        random.lognormal(size=(a.size, b.size)) * (random.random((a.size, b.size)) > 0.03 * (seed % 2))
+        random.lognormal(size=(a.size, b.size))
+        * (random.random((a.size, b.size)) > 0.03 * (seed % 2))
         for a, b in pairs
     ]
     mrf = pgm.MRF(map(pgm.Factor, pairs, values))
@@ -114,13 +129,14 @@ def test_bounds_on_dense_models_hold_and_tighten(seed):
 @each_method
 def test_a_weakly_coupled_grid_is_close(method):
     mrf = pgm.MRF(pgm.Factor(each.variables, each.values**0.2) for each in grid(8, 8).factors)
-    exact, engine = (
-        pgm.VariableElimination(mrf),
-        method(mrf, **({"max_entries": 16} if method is pgm.MiniBucket else {})),
-    )
+    exact = pgm.VariableElimination(mrf)
+    engine = method(mrf, **({"max_entries": 16} if method is pgm.MiniBucket else {}))
     assert engine.log_partition() == approx(exact.log_partition(), abs=0.5)
     expected = exact.marginals()
-    assert all(each.values == approx(expected[name].values, abs=0.03) for name, each in engine.marginals().items())
+    assert all(
+        each.values == approx(expected[name].values, abs=0.03)
+        for name, each in engine.marginals().items()
+    )
 
 
 def test_not_converging_is_never_silent():
@@ -137,9 +153,9 @@ def test_many_children_do_not_underflow(method):
     net.add("H", 2, [0.5, 0.5])
     for child in range(2000):
         net.add(child, 2, [[0.6, 0.4], [0.4, 0.6]], parents=["H"])
-    assert method(net).marginal("H", {child: int(child <= 1000) for child in range(2000)}).values == approx(
-        [4 / 13, 9 / 13]
-    )
+    assert method(net).marginal(
+        "H", {child: int(child <= 1000) for child in range(2000)}
+    ).values == approx([4 / 13, 9 / 13])
 
 
 @each_method

@@ -2,11 +2,10 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from hypothesis import given, settings
 
 import pgm
-from pgm.engine import jit
+from pgm.tuning import tuned
 from tests.strategies import cases, grid
 
 
@@ -15,17 +14,21 @@ def everything(model, **evidence):
     if (log_z := ve.log_partition(**evidence)) == -float("inf"):
         return None
     samples = {name: column.tolist() for name, column in ve.sample(20, **evidence, seed=0).items()}
-    return log_z, ve.marginals(**evidence), ve.max_marginals(**evidence), ve.top_k(3, **evidence), samples
+    return (
+        log_z,
+        ve.marginals(**evidence),
+        ve.max_marginals(**evidence),
+        ve.top_k(3, **evidence),
+        samples,
+    )
 
 
 @settings(max_examples=60)
 @given(cases())
 def test_uncompiled_kernels_give_the_same_bits(case):
     compiled = everything(case.model, **case.evidence)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(jit, "_interpreter_seconds_left", 1e9)
+    with tuned(compiles=False):
         assert everything(case.model, **case.evidence) == compiled
-        assert jit._interpreter_seconds_left > 1e8
 
 
 def test_threads_share_an_engine():

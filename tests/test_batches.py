@@ -11,7 +11,7 @@ from pytest import approx
 
 import pgm
 from pgm import VariableElimination as VE
-from pgm.inference import batches
+from pgm.tuning import tuned
 from tests import naive
 from tests.strategies import assert_logs_close, cases, grid, orders, subsets
 
@@ -27,16 +27,19 @@ def test_every_row_against_enumeration(row_by_row, case, data, random):
     names = data.draw(st.none() | subsets(case.states))
     listed = list(case.states) if names is None else names
     ve = VE(case.model, data.draw(orders(case.states, last=listed)))
-    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="ignore"):
-        patch.setattr(batches, "_MOST_ROW_WORK", 0 if row_by_row else 1e9)
-        marginals, best = (
-            ve.marginals_batch(rows, names, **case.evidence),
-            ve.argmax_batch(rows, names, **case.evidence),
-        )
+    with tuned(most_row_work=0 if row_by_row else 1e9), warnings.catch_warnings(action="ignore"):
+        marginals = ve.marginals_batch(rows, names, **case.evidence)
+        best = ve.argmax_batch(rows, names, **case.evidence)
         log_z = ve.log_partition_batch(rows, **case.evidence)
-    joints = [naive.Joint(case.states, case.tables, case.given | row, case.likelihood) for row in rows]
+    joints = [
+        naive.Joint(case.states, case.tables, case.given | row, case.likelihood) for row in rows
+    ]
     assert_logs_close(log_z, [naive.log(joint.total) for joint in joints])
-    assert marginals.impossible == best.impossible == [row for row, joint in enumerate(joints) if not joint.total]
+    assert (
+        marginals.impossible
+        == best.impossible
+        == [row for row, joint in enumerate(joints) if not joint.total]
+    )
     assert list(marginals) == list(best.assignment) == listed
     for row, joint in enumerate(joints):
         for name in listed:
@@ -46,7 +49,8 @@ def test_every_row_against_enumeration(row_by_row, case, data, random):
             weights, top = joint.over(listed), naive.log(max(joint.over(listed).values()))
             chosen = weights[tuple(column[row] for column in best.assignment.values())]
             assert_logs_close(
-                [best.log_score[row], naive.log(chosen), best.log_probability[row] + log_z[row]], [top] * 3
+                [best.log_score[row], naive.log(chosen), best.log_probability[row] + log_z[row]],
+                [top] * 3,
             )
 
 
@@ -91,7 +95,10 @@ def test_many_rows_whose_likelihoods_lie_far_apart():
 
 def test_a_model_that_only_evidence_makes_narrow():
     ve = VE(grid(110, 110))
-    rows = [{(i, j): (i * j + shift) % 2 for i, j in ve.model.variables if (i + j + shift) % 2} for shift in (0, 1)]
+    rows = [
+        {(i, j): (i * j + shift) % 2 for i, j in ve.model.variables if (i + j + shift) % 2}
+        for shift in (0, 1)
+    ]
     assert ve.log_partition_batch(rows) == approx([ve.log_partition(row) for row in rows])
 
 

@@ -15,11 +15,10 @@ from scipy import stats
 
 import pgm
 from pgm import VariableElimination as VE
-from pgm.cases import sheets
 from pgm.cases.rows import Reading, read_cases
-from pgm.inference import batches
-from pgm.inference.limits import read_limits
 from pgm.learn.expectations import Expectations
+from pgm.limits import read_limits
+from pgm.tuning import tuned
 from tests import naive
 from tests.data import DATA, needs_data
 from tests.strategies import cases, grid
@@ -35,7 +34,10 @@ CODES = {"Pain": [0, 1, 2], "Flag": [0, 2, 1], 3: [1, 0, 2]}
 
 
 def codes(rows):
-    return {name: column.tolist() for name, column in read_cases(rows, DECLARED, Reading()).columns.items()}
+    return {
+        name: column.tolist()
+        for name, column in read_cases(rows, DECLARED, Reading()).columns.items()
+    }
 
 
 @pytest.mark.parametrize(
@@ -52,14 +54,18 @@ def codes(rows):
         gzip.compress(CSV.encode()),
     ],
 )
-def test_every_way_of_saving_a_sheet(tmp_path, content, monkeypatch):
-    monkeypatch.setattr(sheets, "_BYTES_PER_READ", 41)
+def test_every_way_of_saving_a_sheet(tmp_path, content, tune):
+    tune(bytes_per_read=41)
     (tmp_path / "a.csv").write_bytes(content.encode() if isinstance(content, str) else content)
     assert codes(tmp_path / "a.csv") == CODES
 
 
 def test_frames_columns_and_dicts_take_the_same_path():
-    columns = {"Pain": ["None", "NA", " Very größ"], "flag": [True, None, False], "3": [1.0, 0.0, None]}
+    columns = {
+        "Pain": ["None", "NA", " Very größ"],
+        "flag": [True, None, False],
+        "3": [1.0, 0.0, None],
+    }
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     for data in (columns, rows, pd.DataFrame(columns | {"id": [7, 8, 9]}), pl.DataFrame(columns)):
         assert codes(data) == CODES
@@ -68,7 +74,10 @@ def test_frames_columns_and_dicts_take_the_same_path():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CSV.replace("FALSE", "-"), "line 4, column 'Flag': there is no state '-'; the states are 'TRUE', 'FALSE'"),
+        (
+            CSV.replace("FALSE", "-"),
+            "line 4, column 'Flag': there is no state '-'; the states are 'TRUE', 'FALSE'",
+        ),
         (CSV.replace("NA,,0", "NA"), "line 3: the row has 2 cells"),
         (CSV.replace("Flag", "Falg"), "did you mean 'Flag'"),
         (CSV.replace("id", "pain"), "more than one column"),
@@ -109,7 +118,11 @@ def test_declared_states_stand_and_a_structure_takes_the_datas(tmp_path):
     fitted = pgm.fit(net, tmp_path / "a.csv", pseudocount=1)
     assert [each.states for each in fitted.variables.values()] == [("z", "y", "x"), ("9", "10")]
     assert fitted.factors[0].values == approx([3 / 6, 1 / 6, 2 / 6])
-    assert pgm.fit(net, tmp_path / "a.csv").factors[1].values.tolist() == [[0, 1], [0.5, 0.5], [1, 0]]
+    assert pgm.fit(net, tmp_path / "a.csv").factors[1].values.tolist() == [
+        [0, 1],
+        [0.5, 0.5],
+        [1, 0],
+    ]
 
 
 def test_a_node_with_forty_parents():
@@ -122,26 +135,35 @@ def test_a_node_with_forty_parents():
 @given(cases(), st.randoms(use_true_random=False))
 def test_expected_counts_against_enumeration(row_by_row, case, random):
     rows = [
-        {name: random.choice(states) for name, states in case.states.items() if random.random() < 0.4}
+        {
+            name: random.choice(states)
+            for name, states in case.states.items()
+            if random.random() < 0.4
+        }
         for _ in range(12)
     ]
-    joints = [(row, joint) for row in rows if (joint := naive.Joint(case.states, case.tables, row)).total]
+    joints = [
+        (row, joint) for row in rows if (joint := naive.Joint(case.states, case.tables, row)).total
+    ]
     if not joints or not case.tables:
         return
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(batches, "_MOST_ROW_WORK", 0 if row_by_row else 1e9)
-        patch.setattr(batches, "_MOST_ROWS", 8)
+    with tuned(most_row_work=0 if row_by_row else 1e9, rows_at_once=8):
         counts, total = Expectations(
             read_cases([row for row, _ in joints], case.model.variables, Reading()), read_limits()
         )(case.model)
     assert total == approx(sum(naive.log(joint.total) for _, joint in joints), abs=1e-9)
     for table, factor in zip(counts, case.model.factors, strict=True):
-        assert table.ravel() == approx(sum(np.exp(joint.log_posterior(factor.names)) for _, joint in joints), abs=1e-9)
+        assert table.ravel() == approx(
+            sum(np.exp(joint.log_posterior(factor.names)) for _, joint in joints), abs=1e-9
+        )
 
 
 def with_gaps(columns, share):
     random = np.random.default_rng(1)
-    return {name: np.where(random.random(len(column)) < share, None, column) for name, column in columns.items()}
+    return {
+        name: np.where(random.random(len(column)) < share, None, column)
+        for name, column in columns.items()
+    }
 
 
 @settings(max_examples=12)
@@ -150,11 +172,15 @@ def test_the_objective_never_falls(seed, pseudocount, is_directed):
     data = with_gaps(VE(GARDEN).sample(200, seed=seed), 0.3)
     del data["Rain"]
     model = GARDEN if is_directed else GARDEN.to_mrf()
-    fitted = pgm.fit(model, data, pseudocount=pseudocount, max_iterations=25, tolerance=None, seed=seed)
+    fitted = pgm.fit(
+        model, data, pseudocount=pseudocount, max_iterations=25, tolerance=None, seed=seed
+    )
     assert np.diff(fitted.report.history).min() > -1e-9
     if not pseudocount:
         ve = VE(fitted)
-        assert (ve.log_partition_batch(data) - ve.log_partition()).sum() >= fitted.report.history[-1] - 1e-9
+        assert (ve.log_partition_batch(data) - ve.log_partition()).sum() >= fitted.report.history[
+            -1
+        ] - 1e-9
 
 
 def test_a_hidden_class_is_found_from_a_bare_start():
@@ -181,7 +207,9 @@ def test_em_recovers_alarm():
 def test_an_undirected_fit_matches_the_datas_marginals(kind):
     truth = grid(3, 3, size=3, strength=1.5)
     data = VE(truth).sample(3000, seed=0)
-    fitted = pgm.fit(pgm.MRF.from_graph(truth.graph) if kind == "structure" else truth.to_factor_graph(), data)
+    fitted = pgm.fit(
+        pgm.MRF.from_graph(truth.graph) if kind == "structure" else truth.to_factor_graph(), data
+    )
     assert fitted.report.converged
     for factor in fitted.factors:
         a, b = (data[name] for name in factor.names)
@@ -196,7 +224,10 @@ def test_the_g_test_agrees_with_scipy():
     tables = [np.bincount(3 * x[z == state] + y[z == state]).reshape(3, 3) for state in range(3)]
     parts = [stats.chi2_contingency(table, lambda_="log-likelihood") for table in tables]
     found = pgm.g_test(data, (0, 0), (0, 2), [(0, 1)])
-    assert (found.statistic, found.degrees_of_freedom) == (approx(sum(each.statistic for each in parts)), 12)
+    assert (found.statistic, found.degrees_of_freedom) == (
+        approx(sum(each.statistic for each in parts)),
+        12,
+    )
     assert found.p_value == approx(stats.chi2.sf(found.statistic, 12))
     assert pgm.g_test(data, (0, 0), (0, 2), {(0, 1): 2}).p_value == approx(parts[2].pvalue)
     odd = pgm.g_test({"x": x > 0, "y": y > 0, "z": z}, "x", "y", "z")
@@ -206,7 +237,11 @@ def test_the_g_test_agrees_with_scipy():
 def test_sparse_cells_do_not_inflate_rejections():
     random = np.random.default_rng(0)
     draws = (
-        {"x": random.integers(4, size=200), "y": random.integers(4, size=200), "z": random.integers(10, size=200)}
+        {
+            "x": random.integers(4, size=200),
+            "y": random.integers(4, size=200),
+            "z": random.integers(10, size=200),
+        }
         for _ in range(60)
     )
     tests = [pgm.g_test(data, "x", "y", "z") for data in draws]
@@ -217,7 +252,10 @@ def test_sparse_cells_do_not_inflate_rejections():
         < sum(stats.chi2.sf(each.statistic, each.degrees_of_freedom) < 0.05 for each in tests)
     )
     x = random.integers(4, size=200)
-    assert pgm.g_test({"x": x, "y": x, "z": random.integers(10, size=200)}, "x", "y", "z").p_value < 1e-9
+    assert (
+        pgm.g_test({"x": x, "y": x, "z": random.integers(10, size=200)}, "x", "y", "z").p_value
+        < 1e-9
+    )
     assert "untested" in str(pgm.g_test({"x": [0, 1], "y": [0, 1], "z": [0, 1]}, "x", "y", "z"))
 
 
@@ -227,7 +265,9 @@ def test_all_that_a_graph_implies():
     assert all(tests)
     assert len(tests) == math.comb(5, 2) - 5
     apart = pgm.g_tests(pgm.DGM.from_parents({name: [] for name in data}), data)
-    assert {frozenset(each.claim.x + each.claim.y) for each in apart} == set(map(frozenset, combinations(data, 2)))
+    assert {frozenset(each.claim.x + each.claim.y) for each in apart} == set(
+        map(frozenset, combinations(data, 2))
+    )
     assert sum(not each for each in apart) >= 9
 
 

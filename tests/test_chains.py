@@ -13,12 +13,16 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import pgm
-from pgm.engine import jit
-from pgm.engine.chain import run
+from pgm.tuning import tuned
 from tests import naive
 from tests.strategies import assert_logs_close
 
-POOLS = [[0.0, 1.0, -math.inf], [-2.3, -0.7, 0.1, 0.4, 1.9], [0, 0.5, -350, -800, 700, -math.inf], [0, 1, -200, -2000]]
+POOLS = [
+    [0.0, 1.0, -math.inf],
+    [-2.3, -0.7, 0.1, 0.4, 1.9],
+    [0, 0.5, -350, -800, 700, -math.inf],
+    [0, 1, -200, -2000],
+]
 
 
 @dataclass
@@ -30,7 +34,10 @@ class Case:
     order: int
 
     def chain(self, **options):
-        starts, stops = (tables[0] if len(tables) == 1 else tables or None for tables in (self.starts, self.stops))
+        starts, stops = (
+            tables[0] if len(tables) == 1 else tables or None
+            for tables in (self.starts, self.stops)
+        )
         return pgm.Chain(self.unary, self.steps, starts, stops, markov_order=self.order, **options)
 
     def score(self, path):
@@ -39,7 +46,9 @@ class Case:
             table = self.steps[t - self.order] if self.steps.ndim > self.order + 1 else self.steps
             total += table[path[t - self.order : t + 1]]
         total += sum(table[path[: table.ndim]] for table in self.starts if table.ndim <= len(path))
-        return total + sum(table[path[-table.ndim :]] for table in self.stops if table.ndim <= len(path))
+        return total + sum(
+            table[path[-table.ndim :]] for table in self.stops if table.ndim <= len(path)
+        )
 
     def scores(self, is_legal=lambda path: True):
         paths = product(range(self.unary.shape[1]), repeat=len(self.unary))
@@ -47,18 +56,33 @@ class Case:
 
 
 @st.composite
-def cases(draw, orders=(1, 1, 1, 0, 2, 3), sizes=(2, 3, 1, 5), lengths=(3, 1, 2, 4, 5, 0), pools=POOLS):
-    order, k, length, pool = (draw(st.sampled_from(each)) for each in (orders, sizes, lengths, pools))
-    length, random = min(length, 4 if k > 3 else 9), np.random.default_rng(draw(st.integers(0, 2**16)))
+def cases(
+    draw, orders=(1, 1, 1, 0, 2, 3), sizes=(2, 3, 1, 5), lengths=(3, 1, 2, 4, 5, 0), pools=POOLS
+):
+    order, k, length, pool = (
+        draw(st.sampled_from(each)) for each in (orders, sizes, lengths, pools)
+    )
+    length = min(length, 4 if k > 3 else 9)
+    random = np.random.default_rng(draw(st.integers(0, 2**16)))
     per_step = (max(length - order, 0),) * draw(st.booleans())
-    ends = [[random.choice(pool, (k,) * n) for n in range(1, max(order, 1) + 1) if draw(st.booleans())] for _ in "ab"]
-    return Case(random.choice(pool, (length, k)), random.choice(pool, per_step + (k,) * (order + 1)), *ends, order)
+    ends = [
+        [random.choice(pool, (k,) * n) for n in range(1, max(order, 1) + 1) if draw(st.booleans())]
+        for _ in "ab"
+    ]
+    return Case(
+        random.choice(pool, (length, k)),
+        random.choice(pool, per_step + (k,) * (order + 1)),
+        *ends,
+        order,
+    )
 
 
 def log_sum(logs):
     logs = list(logs)
     top = max(logs, default=-math.inf)
-    return top + math.log(math.fsum(math.exp(each - top) for each in logs)) if top > -math.inf else top
+    return (
+        top + math.log(math.fsum(math.exp(each - top) for each in logs)) if top > -math.inf else top
+    )
 
 
 def assert_probabilities(found, expected):
@@ -69,7 +93,13 @@ def check_every_question(chain, scores):
     log_z, length, k = log_sum(scores.values()), len(chain), len(chain.labels)
     assert_logs_close(chain.log_partition(), log_z)
     if log_z == -math.inf:
-        for question in (chain.marginals, chain.pair_marginals, chain.argmax, chain.entropy, chain.marginal_decode):
+        for question in (
+            chain.marginals,
+            chain.pair_marginals,
+            chain.argmax,
+            chain.entropy,
+            chain.marginal_decode,
+        ):
             with pytest.raises(pgm.ImpossibleEvidence, match="position"):
                 question()
         return None
@@ -80,24 +110,40 @@ def check_every_question(chain, scores):
         pairs[range(length - 1), path[:-1], path[1:]] += chance
     assert_probabilities(chain.marginals(), marginals)
     assert_probabilities(chain.pair_marginals(), pairs)
-    bests = [max(score for path, score in scores.items() if path[t] == y) for t in range(length) for y in range(k)]
+    bests = [
+        max(score for path, score in scores.items() if path[t] == y)
+        for t in range(length)
+        for y in range(k)
+    ]
     assert_logs_close(chain.max_marginals(), bests)
     assert chain.entropy() == approx(-sum(p * math.log(p) for p in chances.values() if p), abs=1e-9)
 
-    best, ranked = chain.top_k(12), sorted((each for each in scores.values() if each > -math.inf), reverse=True)[:12]
+    best = chain.top_k(12)
+    ranked = sorted((each for each in scores.values() if each > -math.inf), reverse=True)[:12]
     paths = [tuple(map(chain.labels.index, each.assignment)) for each in best]
     assert len(set(paths)) == len(paths)
-    assert_logs_close([[each.log_score for each in best], [scores[path] for path in paths]], [ranked, ranked])
+    assert_logs_close(
+        [[each.log_score for each in best], [scores[path] for path in paths]], [ranked, ranked]
+    )
     viterbi = chain.argmax()
     assert_logs_close([viterbi.log_score, chain.log_score(viterbi.assignment)], [ranked[0]] * 2)
-    assert_logs_close([best[-1].log_probability, chain.log_probability(best[-1].assignment)], [ranked[-1] - log_z] * 2)
+    assert_logs_close(
+        [best[-1].log_probability, chain.log_probability(best[-1].assignment)],
+        [ranked[-1] - log_z] * 2,
+    )
     for start, stop in product(range(length), range(1, length + 1)):
         if start < stop:
-            expected = sum(p for path, p in chances.items() if path[start:stop] == paths[-1][start:stop])
-            assert_probabilities(chain.span_probability(start, list(best[-1].assignment[start:stop])), expected)
+            expected = sum(
+                p for path, p in chances.items() if path[start:stop] == paths[-1][start:stop]
+            )
+            assert_probabilities(
+                chain.span_probability(start, list(best[-1].assignment[start:stop])), expected
+            )
     counts = Counter(tuple(map(chain.labels.index, path)) for path in chain.sample(500, seed=0))
     for path, p in chances.items():
-        assert abs(counts[path] - 500 * p) <= (5 * math.sqrt(500 * p * abs(1 - p)) + 4 if p > 1e-9 else 0.5)
+        assert abs(counts[path] - 500 * p) <= (
+            5 * math.sqrt(500 * p * abs(1 - p)) + 4 if p > 1e-9 else 0.5
+        )
     return marginals
 
 
@@ -105,7 +151,9 @@ def check_every_question(chain, scores):
 def test_every_question(case):
     chain = case.chain()
     if (marginals := check_every_question(chain, case.scores())) is not None:
-        assert marginals[range(len(chain)), chain.marginal_decode()] == approx(marginals.max(axis=1))
+        assert marginals[range(len(chain)), chain.marginal_decode()] == approx(
+            marginals.max(axis=1)
+        )
 
 
 def is_legal_in(scheme, tags):
@@ -122,7 +170,11 @@ TAGS = {"IOB2": ["I-X", "O", "B-X", "B-Y", "I-Y"], "BIOES": ["E-X", "O", "B-X", 
 
 
 @settings(max_examples=60)
-@given(cases(sizes=[5], orders=[1, 0, 2]), st.sampled_from([None, *TAGS]), st.randoms(use_true_random=False))
+@given(
+    cases(sizes=[5], orders=[1, 0, 2]),
+    st.sampled_from([None, *TAGS]),
+    st.randoms(use_true_random=False),
+)
 def test_constraints(case, scheme, random):
     tags, length = TAGS[scheme or "IOB2"], len(case.unary)
     pairs = [pair for pair in product(tags, tags) if random.random() < 0.9]
@@ -131,8 +183,15 @@ def test_constraints(case, scheme, random):
 
     def is_legal(path):
         named = [tags[label] for label in path]
-        fits = all(choice is None or tag in np.ravel(choice) for tag, choice in zip(named, allowed, strict=True))
-        return fits and set(pairwise(named)) <= set(pairs) and (not scheme or is_legal_in(scheme, named))
+        fits = all(
+            choice is None or tag in np.ravel(choice)
+            for tag, choice in zip(named, allowed, strict=True)
+        )
+        return (
+            fits
+            and set(pairwise(named)) <= set(pairs)
+            and (not scheme or is_legal_in(scheme, named))
+        )
 
     scores = case.scores(is_legal)
     if (marginals := check_every_question(chain, scores)) is not None:
@@ -145,7 +204,9 @@ def test_constraints(case, scheme, random):
 @pytest.mark.parametrize("scheme", TAGS)
 def test_an_entity_is_whole(scheme):
     random, tags = np.random.default_rng(0), TAGS[scheme]
-    chain = pgm.Chain(random.normal(size=(4, 5)), random.normal(size=(5, 5)), labels=tags).constrain(scheme)
+    chain = pgm.Chain(
+        random.normal(size=(4, 5)), random.normal(size=(5, 5)), labels=tags
+    ).constrain(scheme)
     expected = Counter()
     for path in chain.top_k(5**4):
         named = [*path.assignment, "O"]
@@ -166,11 +227,14 @@ def test_the_tables_are_the_general_engines_messages(semiring, case):
     unary = [pgm.Factor.from_log(y[t], case.unary[t]) for t in range(length)]
     pairs = [pgm.Factor.from_log(y[t : t + 2], steps[t]) for t in range(length - 1)]
     start, stop = (
-        [pgm.Factor.from_log(y[t], sum(ends, np.zeros(y[t].size)))] for t, ends in [(0, case.starts), (-1, case.stops)]
+        [pgm.Factor.from_log(y[t], sum(ends, np.zeros(y[t].size)))]
+        for t, ends in [(0, case.starts), (-1, case.stops)]
     )
     for t in range(length):
         from_left = pgm.eliminate(start + unary[:t] + pairs[:t], [t], list(range(t)), semiring)
-        from_right = pgm.eliminate(stop + unary[t + 1 :] + pairs[t:], [t], list(range(length - 1, t, -1)), semiring)
+        from_right = pgm.eliminate(
+            stop + unary[t + 1 :] + pairs[t:], [t], list(range(length - 1, t, -1)), semiring
+        )
         assert_logs_close(forward[t], (from_left * unary[t]).log_values)
         assert_logs_close(backward[t], from_right.log_values)
 
@@ -181,11 +245,15 @@ def test_the_general_engine_agrees_in_any_order(case):
     ve = pgm.VariableElimination(chain.to_mrf(), list(range(length)))
     assert_logs_close(ve.log_partition(), chain.log_partition())
     if chain.log_partition() > -math.inf:
-        assert_logs_close(chain.log_score(list(ve.argmax().assignment.values())), chain.argmax().log_score)
+        assert_logs_close(
+            chain.log_score(list(ve.argmax().assignment.values())), chain.argmax().log_score
+        )
         best = (chain.log_forward(pgm.MAX_PRODUCT) + chain.log_backward(pgm.MAX_PRODUCT)).reshape(
             length, -1, len(chain.labels)
         )
-        assert_logs_close(best.max(axis=1), [each.log_values for each in ve.max_marginals().values()])
+        assert_logs_close(
+            best.max(axis=1), [each.log_values for each in ve.max_marginals().values()]
+        )
 
 
 def test_marginals_are_the_gradient_of_log_z():
@@ -206,23 +274,37 @@ def answers(chain):
     tables = [chain.log_forward(), chain.log_backward(), chain.marginals(), chain.pair_marginals()]
     return [
         *tables,
-        *map(np.atleast_1d, [chain.log_partition(), chain.entropy(), best.log_score, chain.log_score(best.assignment)]),
+        *map(
+            np.atleast_1d,
+            [
+                chain.log_partition(),
+                chain.entropy(),
+                best.log_score,
+                chain.log_score(best.assignment),
+            ],
+        ),
     ]
 
 
 @pytest.mark.parametrize("in_small_pieces", [False, True])
 @pytest.mark.parametrize(
-    ("order", "k", "per_step"), [(1, 2, False), (1, 27, True), (1, 107, False), (2, 6, True), (0, 3, False)]
+    ("order", "k", "per_step"),
+    [(1, 2, False), (1, 27, True), (1, 107, False), (2, 6, True), (0, 3, False)],
 )
-def test_a_batch_is_each_sequence_alone(order, k, per_step, in_small_pieces, monkeypatch):
+def test_a_batch_is_each_sequence_alone(order, k, per_step, in_small_pieces, tune):
     random, lengths = np.random.default_rng(0), [0, 1, 3, 7, 0, 2, 12, 0]
     unary = [random.normal(size=(n, k)) * random.choice([1, 400], (n, 1)) for n in lengths]
     shared, ends = random.normal(size=(k,) * (order + 1)), random.normal(size=(2, k))
-    steps = [random.normal(size=(max(n - order, 0), *shared.shape)) if per_step else shared for n in lengths]
-    alone = [answers(pgm.Chain(*tables, *ends, markov_order=order)) for tables in zip(unary, steps, strict=True)]
+    steps = [
+        random.normal(size=(max(n - order, 0), *shared.shape)) if per_step else shared
+        for n in lengths
+    ]
+    alone = [
+        answers(pgm.Chain(*tables, *ends, markov_order=order))
+        for tables in zip(unary, steps, strict=True)
+    ]
     if in_small_pieces:
-        for name, value in [("_WORK_PER_PIECE", 50), ("_ENTRIES_PER_BLOCK", 3 * k), ("_WORTH_UNROLLING", 0)]:
-            monkeypatch.setattr(run, name, value)
+        tune(work_per_piece=50, chain_entries_at_once=3 * k, positions_worth_unrolling=0)
         for found, expected in zip(
             answers(pgm.Chain(unary[6], steps[6], *ends, markov_order=order)), alone[6], strict=True
         ):
@@ -230,7 +312,10 @@ def test_a_batch_is_each_sequence_alone(order, k, per_step, in_small_pieces, mon
     tables = (np.concatenate(unary), np.concatenate(steps) if per_step else shared, *ends, lengths)
     together = answers(pgm.Chain(*tables, markov_order=order))
     for found, expected, on_one_thread in zip(
-        together, zip(*alone, strict=True), answers(pgm.Chain(*tables, markov_order=order, n_jobs=1)), strict=True
+        together,
+        zip(*alone, strict=True),
+        answers(pgm.Chain(*tables, markov_order=order, n_jobs=1)),
+        strict=True,
     ):
         assert_logs_close(found, np.concatenate(expected))
         assert np.array_equal(found, on_one_thread)
@@ -249,11 +334,8 @@ def test_many_labels_agree_with_the_general_engine(k):
 @given(cases(pools=[POOLS[1], POOLS[3]]))
 def test_uncompiled_kernels_give_the_same_bits(case):
     compiled = answers(case.chain())
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(jit, "_interpreter_seconds_left", 1e9)
-        patch.setattr(run.ChainRun, "_n_uses", 0)
+    with tuned(compiles=False):
         assert all(map(np.array_equal, answers(case.chain()), compiled))
-        assert jit._interpreter_seconds_left > 1e8
 
 
 def test_labels_that_never_switch():
@@ -270,17 +352,35 @@ def test_more_paths_are_asked_for_than_exist():
 
 
 def test_an_illegal_favourite_has_no_weight():
-    chain = pgm.Chain([[5, 0, 0], [0, 0, 5]], np.zeros((3, 3)), labels=["O", "B-PER", "I-PER"]).constrain("IOB2")
+    chain = pgm.Chain(
+        [[5, 0, 0], [0, 0, 5]], np.zeros((3, 3)), labels=["O", "B-PER", "I-PER"]
+    ).constrain("IOB2")
     assert chain.log_score(["O", "I-PER"]) == naive.log(0)
-    assert ["O", "I-PER"] not in (chain.argmax().assignment.tolist(), chain.marginal_decode().tolist())
+    assert ["O", "I-PER"] not in (
+        chain.argmax().assignment.tolist(),
+        chain.marginal_decode().tolist(),
+    )
     assert chain.log_partition() == approx(math.log(3 * math.exp(5) + 2))
 
 
 def test_a_batch_flags_an_impossible_sequence():
-    chain = pgm.Chain([[0, 1], [0, 0], [-np.inf, -np.inf], [1, 0]], np.eye(2), lengths=[1, 2, 1], labels=["a", "b"])
-    assert np.isinf(chain.log_partition()).tolist() == np.isnan(chain.entropy()).tolist() == [False, True, False]
+    chain = pgm.Chain(
+        [[0, 1], [0, 0], [-np.inf, -np.inf], [1, 0]],
+        np.eye(2),
+        lengths=[1, 2, 1],
+        labels=["a", "b"],
+    )
+    assert (
+        np.isinf(chain.log_partition()).tolist()
+        == np.isnan(chain.entropy()).tolist()
+        == [False, True, False]
+    )
     assert np.isnan(chain.marginals()[:, 0]).tolist() == [False, True, True, False]
-    assert chain.argmax().assignment.tolist() == chain.marginal_decode().tolist() == ["b", None, None, "a"]
+    assert (
+        chain.argmax().assignment.tolist()
+        == chain.marginal_decode().tolist()
+        == ["b", None, None, "a"]
+    )
     assert chain.sample(1, seed=0)[0, 1] is None
     assert list(map(len, chain.top_k(3))) == [2, 0, 2]
 
@@ -308,7 +408,10 @@ SMALL = pgm.Chain(np.zeros((3, 2)), np.eye(2), lengths=[2, 1], labels=["O", "X"]
         (lambda: pgm.Chain([[0, 0]], np.eye(2), lengths=[2, -1]), "not negative"),
         (lambda: pgm.Chain([[0, 0]], np.eye(2), labels=["a"]), "1 labels"),
         (lambda: pgm.Chain([[0, 0]], None, markov_order=40), "limit"),
-        (lambda: pgm.Chain(np.zeros((1000, 2)), np.eye(2), max_memory="1kB").marginals(), "max_memory"),
+        (
+            lambda: pgm.Chain(np.zeros((1000, 2)), np.eye(2), max_memory="1kB").marginals(),
+            "max_memory",
+        ),
         (lambda: SMALL.constrain("IOB2"), "'X' does not fit"),
         (lambda: SMALL.constrain("IOB3"), "no scheme"),
         (lambda: SMALL.constrain(allowed=["O"]), "1 positions of 3"),

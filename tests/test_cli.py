@@ -17,13 +17,17 @@ def run(run, tmp_path):
     (tmp_path / "m.uai").write_text("MARKOV 3 2 2 2 2 2 0 1 1 2 4 0 3 2 2 2 1 9")
     (tmp_path / "m.evid").write_text("1 2 0")
     (tmp_path / "m.uai.query").write_text("1 0")
-    (tmp_path / "signs.bif").write_text("variable a=b {type discrete[2] {<7, >=7};} probability(a=b) {table .2 .8;}")
+    (tmp_path / "signs.bif").write_text(
+        "variable a=b {type discrete[2] {<7, >=7};} probability(a=b) {table .2 .8;}"
+    )
 
     return run
 
 
 def test_json_keeps_full_precision(run):
-    printed = json.loads(run("query example:garden Rain --given Lawn=wet Season --likelihood Street=1,3 --json"))
+    printed = json.loads(
+        run("query example:garden Rain --given Lawn=wet Season --likelihood Street=1,3 --json")
+    )
     expected = GARDEN.marginals(["Rain", "Season"], {"Lawn": "wet"}, {"Street": [1, 3]})
     assert printed == {"marginals": {name: factor.to_dict() for name, factor in expected.items()}}
 
@@ -46,19 +50,30 @@ def test_plan_follows_the_order(run):
 def test_the_competitions_result_format(run):
     assert run("uai m.uai m.evid --task MAP") == "MAP\n3 0 1 0\n"
     assert run("uai m.uai m.evid --task mmap") == "MMAP\n1 0 1\n"
-    for task, expected in [("PR", [math.log10(7)]), ("MAR", [3, 2, 3 / 7, 4 / 7, 2, 2 / 7, 5 / 7, 2, 1, 0])]:
+    for task, expected in [
+        ("PR", [math.log10(7)]),
+        ("MAR", [3, 2, 3 / 7, 4 / 7, 2, 2 / 7, 5 / 7, 2, 1, 0]),
+    ]:
         heading, *numbers = run(f"uai m.uai m.evid --task {task}").split()
         assert (heading, list(map(float, numbers))) == (task, approx(expected))
 
 
 def test_check_tells_three_verdicts_apart(run, tmp_path):
-    (tmp_path / "xor.uai").write_text("BAYES 3 2 2 2 3  1 0  1 1  3 0 1 2  2 .5 .5  2 .5 .5  8 1 0 0 1 0 1 1 0")
+    (tmp_path / "xor.uai").write_text(
+        "BAYES 3 2 2 2 3  1 0  1 1  3 0 1 2  2 .5 .5  2 .5 .5  8 1 0 0 1 0 1 1 0"
+    )
     assert "guaranteed by the graph" in run("check xor.uai '0 ⊥ 1'", 0)
     assert "holds only for these numbers" in run("check xor.uai '0 _|_ 2'", 3)
     assert "false" in run("check xor.uai '0 _|_ {1, 2}'", 1)
-    (tmp_path / "claims.txt").write_text("# a title\r\n\r\n0 _|_ 2  # why\r\n0_|_1|2=1\r\n", encoding="utf-16")
+    (tmp_path / "claims.txt").write_text(
+        "# a title\r\n\r\n0 _|_ 2  # why\r\n0_|_1|2=1\r\n", encoding="utf-16"
+    )
     first, second = json.loads(run("check xor.uai claims.txt --json", 1))
-    assert (first["path"], second["context"], second["counterexample"]["marginal"]) == ([0, 2], {"2": 1}, 0.5)
+    assert (first["path"], second["context"], second["counterexample"]["marginal"]) == (
+        [0, 2],
+        {"2": 1},
+        0.5,
+    )
     (tmp_path / "claims.txt").write_text("0 _|_ 1\n0 _|_ 9")
     assert "claims.txt, line 2: no variable" in run("check xor.uai claims.txt", 2)
 
@@ -70,7 +85,10 @@ def test_structures_typed_in_place(run):
 
 
 def test_draw_and_rank(run, tmp_path):
-    run("draw example:garden --given Lawn=wet --posteriors --claim 'Rain _|_ Sprinkler' -o garden.svg")
+    run(
+        "draw example:garden --given Lawn=wet --posteriors --claim 'Rain "
+        "_|_ Sprinkler' -o garden.svg"
+    )
     assert "53.5%" in (tmp_path / "garden.svg").read_text()
     assert run("draw 'A->B' --as factor-graph").count('class="node"') == 4
     assert run("query example:garden Rain --rank").split()[0] == "Street"
@@ -81,27 +99,35 @@ def test_sample_fit_convert_and_check_against_data(run, tmp_path):
     structure = "'Season->Rain->Street; Season->Sprinkler->Lawn<-Rain'"
     assert "converged" in run(f"fit {structure} cases.csv.gz -o fitted.json")
     run("convert fitted.json fitted.xdsl")
-    assert json.loads(run("query fitted.xdsl Rain --json"))["marginals"]["Rain"]["yes"] == approx(0.32, abs=0.01)
+    assert json.loads(run("query fitted.xdsl Rain --json"))["marginals"]["Rain"]["yes"] == approx(
+        0.32, abs=0.01
+    )
     assert "reject 0 of 5" in run("check example:garden --data cases.csv.gz")
     assert "rejected by the data" in run("check 'Rain->Lawn; Street' --data cases.csv.gz", 1)
     assert (
-        json.loads(run("check example:garden 'Rain _|_ Sprinkler | Season=dry' --data cases.csv.gz --json"))[0][
-            "n_rows"
-        ]
+        json.loads(
+            run("check example:garden 'Rain _|_ Sprinkler | Season=dry' --data cases.csv.gz --json")
+        )[0]["n_rows"]
         < 13000
     )
 
 
 def test_rows_keep_their_other_columns_and_stay_text(run, tmp_path):
     (tmp_path / "in.csv").write_text("Visits\n\nid;lawn;Rain\n=1+1; WET ;\n;;\n-2;?;no\n")
-    rows = list(csv.DictReader(run("query example:garden Season --rows in.csv --missing ?").splitlines()))
+    rows = list(
+        csv.DictReader(run("query example:garden Season --rows in.csv --missing ?").splitlines())
+    )
     assert [row["id"] for row in rows] == ["'=1+1", "-2"]
-    assert float(rows[0]["P(Season=dry)"]) == approx(GARDEN.marginal("Season", {"Lawn": "wet"})["dry"])
+    assert float(rows[0]["P(Season=dry)"]) == approx(
+        GARDEN.marginal("Season", {"Lawn": "wet"})["dry"]
+    )
     assert float(rows[1]["log_likelihood"]) == approx(math.log(0.68))
     run("query example:garden --argmax --rows in.csv --missing ? -o out.csv")
     first = next(csv.DictReader((whole := (tmp_path / "out.csv").read_text()).splitlines()))
     assert (first["lawn"], first["Rain"], first["Sprinkler"]) == ("wet", "no", "on")
-    assert "line 6, column 'Lawn'" in run("query example:garden --rows in.csv --missing NA -o out.csv", 2)
+    assert "line 6, column 'Lawn'" in run(
+        "query example:garden --rows in.csv --missing NA -o out.csv", 2
+    )
     assert (tmp_path / "out.csv").read_text() == whole
     assert not list(tmp_path.glob(".*part"))
 
@@ -158,10 +184,15 @@ def test_approximate_methods_say_how_they_did(run, method):
     assert marginals["marginals"]["0"]["0"] == approx(3 / 7)
     assert marginals["report"].get("converged") or marginals["report"]["n_splits"] == 0
     best = json.loads(run(f"query m.uai --argmax --method {method} --json"))
-    assert (best["log_score"], best["gap"]) == (approx(math.log(27)), None if method == "loopy-bp" else approx(0))
+    assert (best["log_score"], best["gap"]) == (
+        approx(math.log(27)),
+        None if method == "loopy-bp" else approx(0),
+    )
     assert float(run(f"uai m.uai --task PR --method {method}").split()[1]) == approx(math.log10(70))
     assert "for one case" in run(f"query m.uai --top 2 --method {method}", status=2)
-    assert "--device does not go with" in run(f"query m.uai --device cpu --method {method}", status=2)
+    assert "--device does not go with" in run(
+        f"query m.uai --device cpu --method {method}", status=2
+    )
     assert method in run("query m.uai --max-work 1", status=2)
 
 

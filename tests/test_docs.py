@@ -18,7 +18,9 @@ FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -26,19 +28,27 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "pycon")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "pycon")], ids=lambda page: page.name
+)
 def test_python_snippets(page):
-    session = doctest.DocTestParser().get_doctest("\n".join(blocks(page, "pycon")), {"pgm": pgm}, page.name, None, 0)
+    session = doctest.DocTestParser().get_doctest(
+        "\n".join(blocks(page, "pycon")), {"pgm": pgm}, page.name, None, 0
+    )
     assert doctest.DocTestRunner(optionflags=FLAGS).run(session).failed == 0
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "console")], ids=lambda page: page.name
+)
 def test_commands(page, capsys):
     for entry in re.split(r"^\$ ", "".join(blocks(page, "console")), flags=re.MULTILINE)[1:]:
         command, _, expected = entry.partition("\n")
         main(shlex.split(command)[1:])
         printed = "".join(capsys.readouterr())
-        assert doctest.OutputChecker().check_output(expected, printed, FLAGS), f"{command}\n{printed}"
+        assert doctest.OutputChecker().check_output(expected, printed, FLAGS), (
+            f"{command}\n{printed}"
+        )
 
 
 def test_links_lead_somewhere():
@@ -48,11 +58,15 @@ def test_links_lead_somewhere():
 
 
 def test_the_reference_is_the_docstrings():
-    assert reference.PAGE.read_text(encoding="utf-8") == reference.page(), "run python -m tests.reference"
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.page(), (
+        "run python -m tests.reference"
+    )
 
 
 def test_ci_runs_the_readmes_test_command():
-    (command,) = (line for block in blocks(PAGES[0], "sh") for line in block.splitlines() if "pytest" in line)
+    (command,) = (
+        line for block in blocks(PAGES[0], "sh") for line in block.splitlines() if "pytest" in line
+    )
     assert command in (ROOT / ".ci/run").read_text()
 
 
@@ -71,7 +85,9 @@ PRINTED = {
 }
 
 
-@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda example: example.stem)
+@pytest.mark.parametrize(
+    "example", sorted(ROOT.glob("examples/*.py")), ids=lambda example: example.stem
+)
 def test_examples(example, capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", [example.name])
     runpy.run_path(str(example), run_name="__main__")

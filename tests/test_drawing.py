@@ -10,11 +10,25 @@ from pgm.drawing.picture import MARK, SHADE
 from tests.strategies import grid
 
 GARDEN = pgm.load("example:garden")
-AWKWARD = ["<script>alert(1)</script>", "a & b", "&amp;", "&#65;", "$x$", "\"q\" 'r'", r"\N \G \\ \l", "größer", "-->"]
+AWKWARD = [
+    "<script>alert(1)</script>",
+    "a & b",
+    "&amp;",
+    "&#65;",
+    "$x$",
+    "\"q\" 'r'",
+    r"\N \G \\ \l",
+    "größer",
+    "-->",
+]
 
 
 def groups(picture, kind):
-    return [each for each in ElementTree.fromstring(picture.svg).iterfind(".//{*}g") if each.get("class") == kind]
+    return [
+        each
+        for each in ElementTree.fromstring(picture.svg).iterfind(".//{*}g")
+        if each.get("class") == kind
+    ]
 
 
 def texts(element):
@@ -22,10 +36,15 @@ def texts(element):
 
 
 def count(picture, kind, attribute, value):
-    return sum(any(shape.get(attribute) == value for shape in each.iter()) for each in groups(picture, kind))
+    return sum(
+        any(shape.get(attribute) == value for shape in each.iter())
+        for each in groups(picture, kind)
+    )
 
 
-@pytest.mark.parametrize("model", [GARDEN, GARDEN.to_mrf(), grid(5, 6), grid(3, 3).to_factor_graph()])
+@pytest.mark.parametrize(
+    "model", [GARDEN, GARDEN.to_mrf(), grid(5, 6), grid(3, 3).to_factor_graph()]
+)
 def test_no_two_nodes_overlap(model):
     ovals = [
         [float(each.get(key)) for key in ("cx", "cy", "rx", "ry")]
@@ -33,7 +52,10 @@ def test_no_two_nodes_overlap(model):
         for each in node.iterfind("{*}ellipse")
     ]
     assert len(ovals) == len(model.variables)
-    assert all(abs(a[0] - b[0]) > a[2] + b[2] or abs(a[1] - b[1]) > a[3] + b[3] for a, b in combinations(ovals, 2))
+    assert all(
+        abs(a[0] - b[0]) > a[2] + b[2] or abs(a[1] - b[1]) > a[3] + b[3]
+        for a, b in combinations(ovals, 2)
+    )
 
 
 def test_evidence_posteriors_and_an_open_path():
@@ -44,12 +66,19 @@ def test_evidence_posteriors_and_an_open_path():
         assert (count(each, "node", "fill", SHADE), count(each, "edge", "stroke", MARK)) == (2, 2)
     factors = GARDEN.to_factor_graph()
     picture = pgm.draw(factors, verdict=factors.separated("Street", "Lawn"))
-    assert (count(picture, "node", "fill", "black"), count(picture, "edge", "stroke", MARK)) == (5, 4)
+    assert (count(picture, "node", "fill", "black"), count(picture, "edge", "stroke", MARK)) == (
+        5,
+        4,
+    )
 
 
 def test_a_trellis_has_the_marginals_and_the_best_path():
     chain = pgm.Chain(np.log([[1, 3], [4, 1], [1, 9]]), np.zeros((2, 2)))
-    marked = [texts(each) for each in groups(pgm.draw(chain), "node") if MARK in ElementTree.tostring(each).decode()]
+    marked = [
+        texts(each)
+        for each in groups(pgm.draw(chain), "node")
+        if MARK in ElementTree.tostring(each).decode()
+    ]
     assert marked == [["0.75"], ["0.80"], ["0.90"]]
 
 
@@ -61,7 +90,13 @@ def test_names_stay_text():
     for picture in (pgm.draw(net), pgm.draw(net.to_mrf(), posteriors=True), pgm.draw(chain)):
         assert set(AWKWARD) <= set(texts(ElementTree.fromstring(picture.svg)))
     ve, name = pgm.VariableElimination(net), AWKWARD[0]
-    for thing in (net, net.factors[0], ve.plan(), net.separated(name, "$x$"), ve.independent(name, "$x$")):
+    for thing in (
+        net,
+        net.factors[0],
+        ve.plan(),
+        net.separated(name, "$x$"),
+        ve.independent(name, "$x$"),
+    ):
         assert name in "".join(ElementTree.fromstring(thing._repr_html_()).itertext())
 
 
@@ -88,7 +123,10 @@ def test_without_the_extra(monkeypatch):
         (lambda: pgm.draw(GARDEN, "a.pdf"), ".svg or .png"),
         (lambda: pgm.draw(GARDEN, given={"Lawn": "soaked"}), "no state"),
         (lambda: pgm.draw(GARDEN, given=["lawn"]), "did you mean"),
-        (lambda: pgm.draw(GARDEN, verdict=GARDEN.to_mrf().separated("Rain", "Sprinkler")), "another graph"),
+        (
+            lambda: pgm.draw(GARDEN, verdict=GARDEN.to_mrf().separated("Rain", "Sprinkler")),
+            "another graph",
+        ),
         (lambda: pgm.draw(grid(60, 60)), "limits"),
         (lambda: pgm.draw(GARDEN.factors[0]), "not a Factor"),
     ],

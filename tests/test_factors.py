@@ -25,7 +25,9 @@ def assert_holds(factor, weights, names):
 
 @given(state_spaces(), st.sampled_from(POOLS), st.data())
 def test_arithmetic_agrees_with_enumeration(states, pool, data):
-    (f, f_twin), (g, g_twin) = (data.draw(factors(states, data.draw(subsets(states, 3)), pool)) for _ in range(2))
+    (f, f_twin), (g, g_twin) = (
+        data.draw(factors(states, data.draw(subsets(states, 3)), pool)) for _ in range(2)
+    )
     both = f * g
     states = {name: states[name] for name in both.names}
     joint = naive.Joint(states, [f_twin, g_twin])
@@ -41,7 +43,11 @@ def test_arithmetic_agrees_with_enumeration(states, pool, data):
     support = (g_twin[0], {key: float(value > 0) for key, value in g_twin[1].items()})
     assert_holds(both / g, naive.Joint(states, [f_twin, support]).weights, list(states))
     if joint.total:
-        assert_holds(both.normalize(), {key: value / joint.total for key, value in joint.weights.items()}, list(states))
+        assert_holds(
+            both.normalize(),
+            {key: value / joint.total for key, value in joint.weights.items()},
+            list(states),
+        )
 
 
 def test_plain_numbers_stay_exact():
@@ -64,7 +70,9 @@ def test_normalising_huge_logs_keeps_every_digit():
 
 
 def test_from_function_passes_labels():
-    factor = pgm.Factor.from_function([RAIN, pgm.Variable("N", [3, 5])], lambda rain, n: n * (rain == "yes"))
+    factor = pgm.Factor.from_function(
+        [RAIN, pgm.Variable("N", [3, 5])], lambda rain, n: n * (rain == "yes")
+    )
     assert factor.values.tolist() == [[0, 0], [3, 5]]
 
 
@@ -72,7 +80,12 @@ def test_nothing_changes_a_factor():
     source = np.ones(2)
     factor = pgm.Factor(RAIN, source)
     source[0] = 5
-    for each in (factor, copy.deepcopy(factor), pickle.loads(pickle.dumps(factor)), (factor * F).reduce({"Wet": "no"})):
+    for each in (
+        factor,
+        copy.deepcopy(factor),
+        pickle.loads(pickle.dumps(factor)),
+        (factor * F).reduce({"Wet": "no"}),
+    ):
         for array in (each.values, each.log_values):
             with pytest.raises(ValueError, match="read-only"):
                 array[0] = 3
@@ -90,7 +103,10 @@ def test_equality_ignores_the_order_of_axes_and_states():
 
 def test_printing():
     assert str(F).splitlines()[:3] == ["Rain  Wet  value", "no    no   9", "no    yes  1"]
-    assert str(pgm.Factor.from_log(RAIN, [-1000 * math.log(10), -math.inf])).split()[3::2] == ["1e-1000", "0"]
+    assert str(pgm.Factor.from_log(RAIN, [-1000 * math.log(10), -math.inf])).split()[3::2] == [
+        "1e-1000",
+        "0",
+    ]
     assert len(str(pgm.Factor(pgm.Variable("X", 10**5), np.ones(10**5))).splitlines()) < 70
 
 
@@ -115,7 +131,10 @@ def test_printing():
         (lambda: F.sum_out(("Rain", "Wet")), "a tuple is one name"),
         (lambda: F.reduce({"Wet": "damp"}), "'no', 'yes'"),
         (lambda: F["yes"], "one state for each"),
-        (lambda: pgm.Factor.from_function([pgm.Variable(i, 2) for i in range(40)], max), "entries; the limit"),
+        (
+            lambda: pgm.Factor.from_function([pgm.Variable(i, 2) for i in range(40)], max),
+            "entries; the limit",
+        ),
     ],
 )
 def test_mistakes_are_explained(mistake, message):

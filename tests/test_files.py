@@ -43,9 +43,13 @@ def saved(tmp_path):
         BIF.replace(ROWS, 'property link http://x.example;\n property "a; {b" ;\n' + ROWS),
         BIF.replace("{ type", '{ property position = (1, 2); /* } "\n */ type'),
         re.sub("(Größe|<5|a/b)", r'"\1"', BIF),
-        BIF.replace("variable", "VARIABLE").replace("table", "Table").replace("probability", "Probability"),
+        BIF.replace("variable", "VARIABLE")
+        .replace("table", "Table")
+        .replace("probability", "Probability"),
         "A variable network, by its probability\n\n" + BIF,
-        "\n".join(BIF.split("\n")[3:] + BIF.split("\n")[:3]).replace("probability ( G", "// note\nprobability ( G"),
+        "\n".join(BIF.split("\n")[3:] + BIF.split("\n")[:3]).replace(
+            "probability ( G", "// note\nprobability ( G"
+        ),
         BIF.replace("\n", " "),
         BIF.replace("\n", " // note\r"),
         BIF.replace("\n", "\r\n").encode("utf-8-sig"),
@@ -60,8 +64,15 @@ def test_every_way_of_writing_a_bif_file(saved, content):
 
 
 def test_names_may_hold_anything_in_quotes_and_spaces_between_commas(saved):
-    for written, name in [('"a,(b);//"', "a,(b);//"), ("very low", "very low"), ("property", "property")]:
-        assert pgm.load(saved(BIF.replace("<5", written))).variables["Größe"].states == (name, "a/b")
+    for written, name in [
+        ('"a,(b);//"', "a,(b);//"),
+        ("very low", "very low"),
+        ("property", "property"),
+    ]:
+        assert pgm.load(saved(BIF.replace("<5", written))).variables["Größe"].states == (
+            name,
+            "a/b",
+        )
 
 
 def test_an_old_encoding_is_named_and_not_guessed(saved):
@@ -133,21 +144,32 @@ def test_a_bad_uai_file_gets_its_line_and_cause(saved, old, new, message):
 
 
 def test_evidence_with_and_without_a_sample_count(saved):
-    for text, expected in [("", {}), ("0", {}), ("1 0", {}), ("1 1 0", {1: 0}), ("1\n2 0 1 4 0", {0: 1, 4: 0})]:
+    for text, expected in [
+        ("", {}),
+        ("0", {}),
+        ("1 0", {}),
+        ("1 1 0", {1: 0}),
+        ("1\n2 0 1 4 0", {0: 1, 4: 0}),
+    ]:
         assert pgm.load_evidence(saved(text)) == expected
     for text in ("2 0 1", "2\n1 0 1\n2 0 0 1 1 ", "2 0 1 0 0"):
         with pytest.raises(pgm.FormatError):
             pgm.load_evidence(saved(text))
 
 
-def test_enormous_files_are_refused(saved, monkeypatch):
+def test_enormous_files_are_refused(saved, monkeypatch, tune):
     parents = [f"p{number}" for number in range(28)]
     blocks = (f"variable {name} {{ type discrete [2] {{a, b}}; }}" for name in [*parents, "c"])
     priors = (f"probability ({name}) {{ table 1 0; }}" for name in parents)
     with pytest.raises(pgm.FormatError, match="passes 100,000,000 entries"):
-        pgm.load(saved(f"{''.join([*blocks, *priors])} probability (c | {', '.join(parents)}) {{ default 1 0; }}"))
+        pgm.load(
+            saved(
+                f"{''.join([*blocks, *priors])} probability (c | {', '.join(parents)}) "
+                f"{{ default 1 0; }}"
+            )
+        )
     monkeypatch.setattr(source, "MOST_BYTES", 1000)
-    monkeypatch.setattr(source, "_READ_UNMEASURED", 100)
+    tune(bytes_unzipped_unmeasured=100)
     assert pgm.load(saved(gzip.compress(BIF.encode()))).variables
     for content in (BIF * 9, gzip.compress(BIF.encode() * 9)):
         with pytest.raises(pgm.FormatError, match="limit of 1,000 bytes"):

@@ -48,7 +48,10 @@ def with_plain_labels(net):
 @given(cases())
 def test_json_is_lossless(folder, case):
     loaded = round_trip(case.model, folder / "m.json.gz")
-    assert (type(loaded), list(loaded.variables.values())) == (type(case.model), list(case.model.variables.values()))
+    assert (type(loaded), list(loaded.variables.values())) == (
+        type(case.model),
+        list(case.model.variables.values()),
+    )
     for ours, theirs in zip(loaded.factors, case.model.factors, strict=True):
         assert ours.variables == theirs.variables
         assert all(map(np.array_equal, stored_form(ours), stored_form(theirs)))
@@ -67,31 +70,48 @@ def test_each_writer_keeps_every_digit(folder, suffix, case):
 def test_uai_keeps_every_digit_by_position(folder, case):
     loaded = round_trip(case.model, folder / "m.uai")
     assert isinstance(loaded, pgm.DGM) == isinstance(case.model, pgm.DGM)
-    assert [each.values.tolist() for each in loaded.factors] == [each.values.tolist() for each in case.model.factors]
+    assert [each.values.tolist() for each in loaded.factors] == [
+        each.values.tolist() for each in case.model.factors
+    ]
 
 
 @pytest.mark.parametrize("suffix", ["bif", "bifxml", "net", "xdsl"])
 def test_pyagrum_reads_our_files(folder, suffix):
     net, generator = pgm.DGM(), np.random.default_rng(0)
-    for name, shape, parents in [("a", (2,), ""), ("b", (3,), ""), ("c", (3, 2, 4), "ba"), ("d", (4, 2, 3, 2), "cab")]:
+    for name, shape, parents in [
+        ("a", (2,), ""),
+        ("b", (3,), ""),
+        ("c", (3, 2, 4), "ba"),
+        ("d", (4, 2, 3, 2), "cab"),
+    ]:
         net.add(
-            name, [f"s{n}" for n in range(shape[-1])], generator.dirichlet([1] * shape[-1], shape[:-1]), list(parents)
+            name,
+            [f"s{n}" for n in range(shape[-1])],
+            generator.dirichlet([1] * shape[-1], shape[:-1]),
+            list(parents),
         )
-    if suffix == "xdsl":  # pyAgrum takes the first parent as fastest, unlike GeNIe, so only one parent agrees
+    if suffix == "xdsl":
+        # pyAgrum takes the first parent as fastest, unlike GeNIe, so only one parent agrees.
         net = pgm.DGM()
         net.add("c", ["s0", "s1", "s2"], generator.dirichlet([1] * 3))
         net.add("d", ["s0", "s1"], generator.dirichlet([1] * 2, 3), ["c"])
     pgm.save(net, path := folder / f"peer.{suffix}")
     script = (
-        "import sys, pyagrum as g; print(*g.getPosterior(g.loadBN(sys.argv[1]), evs={'d': 1}, target='c').tolist())"
+        "import sys, pyagrum as g; print(*g.getPosterior(g.loadBN(sys.argv[1]), evs={'d': "
+        "1}, target='c').tolist())"
     )
-    printed = subprocess.run([sys.executable, "-c", script, path], capture_output=True, check=True).stdout
-    assert list(map(float, printed.split())) == approx(VE(net).marginal("c", {"d": "s1"}).values, abs=1e-6)
+    printed = subprocess.run(
+        [sys.executable, "-c", script, path], capture_output=True, check=True
+    ).stdout
+    assert list(map(float, printed.split())) == approx(
+        VE(net).marginal("c", {"d": "s1"}).values, abs=1e-6
+    )
 
 
 @pytest.mark.parametrize("suffix", [*FOREIGN, "json"])
 @pytest.mark.parametrize(
-    "label", ["very low", "a,b", "größer", "<5", 'say "x"', "a&b;}", "table", "50%", " x", "a\nb", "", "//"]
+    "label",
+    ["very low", "a,b", "größer", "<5", 'say "x"', "a&b;}", "table", "50%", " x", "a\nb", "", "//"],
 )
 def test_an_awkward_label_is_kept_or_refused_by_name(folder, suffix, label):
     for name, state in [("A", label), (label, "x")]:
@@ -128,7 +148,10 @@ def test_json_keeps_structures_and_large_gates(folder):
     net = pgm.DGM.from_graph([("A", "B"), (("t", 1), "B")], states={"A": 3})
     for model in (net, net.to_mrf()):
         loaded = round_trip(model, folder / "m.json")
-        assert (list(loaded.graph.edges), loaded.variables) == (list(model.graph.edges), model.variables)
+        assert (list(loaded.graph.edges), loaded.variables) == (
+            list(model.graph.edges),
+            model.variables,
+        )
     net = pgm.DGM()
     for cause in range(200):
         net.add(cause, 2, [0.999, 0.001])
@@ -147,7 +170,8 @@ def test_version_1_keeps_opening():
 
 XDSL = """<?xml version="1.0" encoding="ISO-8859-1"?>
 <smile><nodes>
-<cpt id="A"><state id="no"/><state id="mild"/><state id="übel"/><probabilities>.5 .3 .2</probabilities></cpt>
+<cpt id="A"><state id="no"/><state id="mild"/><state id="übel"/>\
+<probabilities>.5 .3 .2</probabilities></cpt>
 <cpt id="B"><state id="yes"/><state id="no"/><probabilities>.5 .5</probabilities></cpt>
 <noisymax id="C"><state id="high"/><state id="low"/><state id="none"/><parents>A B</parents>
 <strengths>2 0 1 0 1</strengths>
@@ -183,10 +207,18 @@ def test_net_rows_are_weights(folder):
             '<BIF><NETWORK>\n<VARIABLE TYPE="utility"><NAME>U</NAME></VARIABLE></NETWORK></BIF>',
             "line 2: 'U' is a utility",
         ),
-        ("xml", '<!DOCTYPE BIF [<!ENTITY x SYSTEM "other.txt">]><BIF>&x;</BIF>', "entity 'x' is never expanded"),
+        (
+            "xml",
+            '<!DOCTYPE BIF [<!ENTITY x SYSTEM "other.txt">]><BIF>&x;</BIF>',
+            "entity 'x' is never expanded",
+        ),
         ("xml", '<!DOCTYPE BIF SYSTEM "other.dtd"><BIF>&x;</BIF>', "entity 'x' is never expanded"),
         ("xml", "<BIF>" * 500, "nested deeper"),
-        ("xdsl", XDSL.replace("<strengths>2 0 1", "<strengths>1 1 0"), "line 5: .*each state of 'A' once"),
+        (
+            "xdsl",
+            XDSL.replace("<strengths>2 0 1", "<strengths>1 1 0"),
+            "line 5: .*each state of 'A' once",
+        ),
         ("xdsl", XDSL.replace("noisymax", "equation"), "line 5: 'C' is a equation node"),
         ("json", "[" * 100_000, "nested too deeply"),
         ("json", TOP.replace('"version": 1', '"version": 3') % "", "version 2, not 3"),
@@ -202,7 +234,15 @@ def test_what_is_refused_is_named(folder, suffix, text, message):
         from_text(folder, suffix, text)
 
 
-FILLERS = [b"", *(each.encode() for each in '{}()[];"9-, <>/|:'), b"/*", b"\xff", b"null", b"1e999", b"[]"]
+FILLERS = [
+    b"",
+    *(each.encode() for each in '{}()[];"9-, <>/|:'),
+    b"/*",
+    b"\xff",
+    b"null",
+    b"1e999",
+    b"[]",
+]
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -215,12 +255,20 @@ def test_a_damaged_file_gives_a_model_or_a_format_error(folder, sample):
     path = folder / f"m.{Path(sample).name}"
     pgm.save(GARDEN, path)
     clean = (
-        sample.read_bytes() if isinstance(sample, Path) else XDSL.encode() if "noisy" in sample else path.read_bytes()
+        sample.read_bytes()
+        if isinstance(sample, Path)
+        else XDSL.encode()
+        if "noisy" in sample
+        else path.read_bytes()
     )
     choose, messages = random.Random(0), set()
     for _ in range(500):
         cut = choose.randrange(len(clean))
-        path.write_bytes(clean[:cut] + choose.choice(FILLERS) + clean[cut + choose.choice([0, 1, 1, 3, 9, 9999]) :])
+        path.write_bytes(
+            clean[:cut]
+            + choose.choice(FILLERS)
+            + clean[cut + choose.choice([0, 1, 1, 3, 9, 9999]) :]
+        )
         try:
             model = pgm.load(path)
         except pgm.FormatError as error:

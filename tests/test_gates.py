@@ -10,27 +10,40 @@ from pgm import VariableElimination as VE
 from tests import naive
 from tests.strategies import assert_logs_close
 
-CAUSES = {"a": ["no", "yes"], "b": ["yes", "no"], "c": [0, 1, 2], "d": [True, False], "e": ["x", "y"], "f": [0, 1]}
+CAUSES = {
+    "a": ["no", "yes"],
+    "b": ["yes", "no"],
+    "c": [0, 1, 2],
+    "d": [True, False],
+    "e": ["x", "y"],
+    "f": [0, 1],
+}
 OFF = {"a": "no", "b": "no", "c": 0, "d": False, "e": "x", "f": 0}
 
 
 def gate_and_rule(kind, random):
     """A gate, its child's states, and the child's distribution worked out from the definition."""
     strengths = dict(zip(CAUSES, random.random(6), strict=True))
-    effects, leak = (
-        [random.dirichlet([1, 1, 1], len(states)) for states in CAUSES.values()],
-        random.dirichlet([9, 1, 1]),
-    )
+    effects = [random.dirichlet([1, 1, 1], len(states)) for states in CAUSES.values()]
+    leak = random.dirichlet([9, 1, 1])
 
     def noisy_max(row):
         chances = [
             leak,
-            *(table[states.index(row[name])] for table, (name, states) in zip(effects, CAUSES.items(), strict=True)),
+            *(
+                table[states.index(row[name])]
+                for table, (name, states) in zip(effects, CAUSES.items(), strict=True)
+            ),
         ]
-        return np.diff([0, *(math.prod(sum(each[: level + 1]) for each in chances) for level in range(3))])
+        return np.diff(
+            [0, *(math.prod(sum(each[: level + 1]) for each in chances) for level in range(3))]
+        )
 
     def switch(chance):
-        return lambda row: (on := float(chance([name for name in row if row[name] != OFF[name]])), 1 - on)
+        return lambda row: (
+            on := float(chance([name for name in row if row[name] != OFF[name]])),
+            1 - on,
+        )
 
     return {
         "noisy-or": (
@@ -58,7 +71,10 @@ def test_every_question_against_the_gates_definition(kind, order):
         parents = ["a"] if name == "f" else []
         net.add(name, states, random.dirichlet([3] * len(states), (2,) * len(parents)), parents)
     tables = [
-        (each.names, dict(zip(product(*(v.states for v in each.variables)), each.values.flat, strict=True)))
+        (
+            each.names,
+            dict(zip(product(*(v.states for v in each.variables)), each.values.flat, strict=True)),
+        )
         for each in net.factors
     ]
     net.add("g", outcomes, gate, parents=list(CAUSES))
@@ -68,24 +84,37 @@ def test_every_question_against_the_gates_definition(kind, order):
         for row in product(*CAUSES.values())
         for outcome, p in zip(outcomes, rule(dict(zip(CAUSES, row, strict=True))), strict=True)
     }
-    tables += [([*CAUSES, "g"], table), (["g", "next"], dict(zip(product(outcomes, range(2)), rows.flat, strict=True)))]
+    tables += [
+        ([*CAUSES, "g"], table),
+        (["g", "next"], dict(zip(product(outcomes, range(2)), rows.flat, strict=True))),
+    ]
     assert net.factors[6].to_dict() == approx(table)
 
     ve, seen, names = VE(net, order), {"next": 1}, [*CAUSES, "g"]
     joint = naive.Joint(CAUSES | {"g": outcomes, "next": [0, 1]}, tables, seen)
     assert sorted(ve.plan(given=seen).order) == names
-    assert list(ve.marginals()) == list(ve.sample(1)) == list(ve.marginals_batch([seen])) == [*names, "next"]
+    assert (
+        list(ve.marginals())
+        == list(ve.sample(1))
+        == list(ve.marginals_batch([seen]))
+        == [*names, "next"]
+    )
     for name in names:
         assert_logs_close(ve.marginals(given=seen)[name].log_values, joint.log_posterior([name]))
         assert_logs_close(
-            ve.max_marginals(given=seen)[name].log_values, list(map(naive.log, joint.over([name], max).values()))
+            ve.max_marginals(given=seen)[name].log_values,
+            list(map(naive.log, joint.over([name], max).values())),
         )
     for asked in (None, ["a", "b"]):
         weights = sorted(joint.over(asked or names).values(), reverse=True)[:4]
-        assert_logs_close([each.log_score for each in ve.top_k(4, asked, seen)], list(map(naive.log, weights)))
+        assert_logs_close(
+            [each.log_score for each in ve.top_k(4, asked, seen)], list(map(naive.log, weights))
+        )
     for given in (seen, {}):
         drawn = ve.sample(5000, given=given, seed=0)["g"]
-        assert [np.mean(drawn == each) for each in outcomes] == approx(ve.marginal("g", given).values, abs=0.03)
+        assert [np.mean(drawn == each) for each in outcomes] == approx(
+            ve.marginal("g", given).values, abs=0.03
+        )
 
 
 def causes_of(gate, n, prior=0.1):

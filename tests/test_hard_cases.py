@@ -49,10 +49,14 @@ def test_a_chain_of_forty():
     best, marginals = VE(net).argmax(), VE(net).marginals()
     assert best.assignment == dict.fromkeys(range(40), 0)
     assert best.log_score == approx(math.log(0.6) + 39 * math.log(0.9))
-    assert [marginals[name][0] for name in range(40)] == approx([2 / 3 - 0.7**name / 15 for name in range(40)])
+    assert [marginals[name][0] for name in range(40)] == approx(
+        [2 / 3 - 0.7**name / 15 for name in range(40)]
+    )
 
 
-@pytest.mark.parametrize("order", ["auto", "min_fill", "weighted_min_fill", "min_degree", *permutations("AB")])
+@pytest.mark.parametrize(
+    "order", ["auto", "min_fill", "weighted_min_fill", "min_degree", *permutations("AB")]
+)
 @pytest.mark.parametrize("kind", [pgm.MRF, pgm.FactorGraph])
 def test_a_repeated_factor_counts_twice(kind, order):
     factor = pgm.Factor([A, B], [[1, 1], [2, 2]])
@@ -71,10 +75,8 @@ def test_ties_are_broken_together():
 
 
 def test_factors_align_by_label():
-    one, other = (
-        pgm.Factor(pgm.Variable("V", ["y", "n"]), [0.9, 0.1]),
-        pgm.Factor(pgm.Variable("V", ["n", "y"]), [0.2, 0.8]),
-    )
+    one = pgm.Factor(pgm.Variable("V", ["y", "n"]), [0.9, 0.1])
+    other = pgm.Factor(pgm.Variable("V", ["n", "y"]), [0.2, 0.8])
     assert (one * other).to_dict() == approx({"y": 0.72, "n": 0.02})
 
 
@@ -87,11 +89,17 @@ def test_labels_are_never_positions():
 
 
 def test_a_joint_with_an_observed_variable(ab):
-    assert VE(ab).marginal(["A", "B"], given={"B": 1}).values.ravel() == approx([0, 3 / 19, 0, 16 / 19])
+    assert VE(ab).marginal(["A", "B"], given={"B": 1}).values.ravel() == approx(
+        [0, 3 / 19, 0, 16 / 19]
+    )
 
 
 def test_soft_evidence(ab):
-    for weights in ([0.8, 0.2], {1: 0.2, 0: 0.8}, pgm.Factor(pgm.Variable("A", [1, 0]), [0.2, 0.8])):
+    for weights in (
+        [0.8, 0.2],
+        {1: 0.2, 0: 0.8},
+        pgm.Factor(pgm.Variable("A", [1, 0]), [0.2, 0.8]),
+    ):
         assert VE(ab).marginal("B", likelihood={"A": weights}).values == approx([0.8, 0.2])
 
 
@@ -101,7 +109,9 @@ def test_unconnected_one_state_and_unused_variables(ab):
     mrf = ab.to_mrf()
     mrf.add_variable(pgm.Variable("Unused", 3))
     marginals = VE(mrf).marginals(given={"B": 1})
-    assert [marginals[name][0] for name in ("A", "Apart", "Only", "Unused")] == approx([3 / 19, 0.3, 1, 1 / 3])
+    assert [marginals[name][0] for name in ("A", "Apart", "Only", "Unused")] == approx(
+        [3 / 19, 0.3, 1, 1 / 3]
+    )
     assert VE(mrf).log_partition() == approx(math.log(3))
 
 
@@ -135,6 +145,14 @@ def test_a_dropped_part_still_has_its_evidence_checked(ab):
 
 
 def test_an_entry_too_small_for_one_scale_still_decides():
-    ve = VE(pgm.MRF([pgm.Factor.from_log(A, [0, -800]), pgm.Factor([A, B], np.eye(2)), pgm.Factor(B, [0, 1])]))
+    ve = VE(
+        pgm.MRF(
+            [
+                pgm.Factor.from_log(A, [0, -800]),
+                pgm.Factor([A, B], np.eye(2)),
+                pgm.Factor(B, [0, 1]),
+            ]
+        )
+    )
     assert ve.log_partition() == approx(-800)
     assert ve.marginal("A").to_dict() == {0: 0, 1: 1}

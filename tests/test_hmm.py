@@ -58,13 +58,18 @@ def test_agreement_with_hmmlearn(kind, k):
     else:
         peer = GaussianHMM(k, kind, covars_prior=0, **options)
         peer.means_, peer.covars_ = hmm.emissions.means, hmm.emissions.variances
-    peer.startprob_, peer.transmat_, column = hmm.start.copy(), hmm.transitions.copy(), x.reshape(len(x), -1)
+    peer.startprob_, peer.transmat_, column = (
+        hmm.start.copy(),
+        hmm.transitions.copy(),
+        x.reshape(len(x), -1),
+    )
 
     assert hmm.log_likelihood(x, LENGTHS).sum() == approx(peer.score(column, LENGTHS))
     assert hmm.marginals(column, LENGTHS) == approx(peer.predict_proba(column, LENGTHS))
     best, theirs = hmm.argmax(x, LENGTHS), peer.predict(column, LENGTHS)
     assert best.log_score == approx(hmm.chain(x, LENGTHS).log_score(theirs), abs=1e-10)
-    assert kind == "table" or best.assignment.tolist() == theirs.tolist()  # with symbols, paths can tie
+    # With symbols, paths can tie.
+    assert kind == "table" or best.assignment.tolist() == theirs.tolist()
     fitted = pgm.fit(hmm, x, LENGTHS, max_iterations=2, tolerance=None)
     peer.fit(column, LENGTHS)
     assert fitted.report.history == approx(list(peer.monitor_.history))
@@ -92,18 +97,26 @@ def test_missing_coordinates_and_a_users_own_likelihoods(kind):
         ]
 
     x = [[0.5, np.nan], None, [1.0, -2.0], [np.nan, 3.0]]
-    assert hmm.log_likelihood(x) == approx(pgm.HMM(hmm.start, hmm.transitions, own).log_likelihood(x))
+    assert hmm.log_likelihood(x) == approx(
+        pgm.HMM(hmm.start, hmm.transitions, own).log_likelihood(x)
+    )
 
 
 @pytest.mark.parametrize(
     "hmm",
-    [STOPPING, random_hmm("table"), pgm.HMM([1, 0], STOPPING.transitions, pgm.Gaussian([0, 9], [1, 1]), STOPPING.stop)],
+    [
+        STOPPING,
+        random_hmm("table"),
+        pgm.HMM([1, 0], STOPPING.transitions, pgm.Gaussian([0, 9], [1, 1]), STOPPING.stop),
+    ],
 )
 def test_the_unrolled_dgm_agrees(hmm):
     x = [1, None, 0, None]
     ve, evidence = pgm.VariableElimination(hmm.to_dgm(4)), hmm.evidence(x)
     assert ve.log_partition(**evidence) == approx(hmm.log_likelihood(x))
-    assert ve.marginal(("state", 3), **evidence).values[: len(hmm.states)] == approx(hmm.marginals(x)[3])
+    assert ve.marginal(("state", 3), **evidence).values[: len(hmm.states)] == approx(
+        hmm.marginals(x)[3]
+    )
 
 
 def test_filtering_and_prediction():
@@ -140,7 +153,9 @@ def test_counting_recovers_a_model_from_its_own_samples():
 
 
 def test_counts_with_a_pseudocount():
-    fitted = pgm.fit(["N", "V"], ["a", "b", "a", None], [2, 2], labels=["N", "V", "N", "N"], pseudocount=1)
+    fitted = pgm.fit(
+        ["N", "V"], ["a", "b", "a", None], [2, 2], labels=["N", "V", "N", "N"], pseudocount=1
+    )
     assert fitted.start == approx([3 / 4, 1 / 4])
     assert fitted.transitions == approx(np.full((2, 2), 0.5))
     assert fitted.emissions == approx(np.array([[3 / 4, 1 / 4], [1 / 3, 2 / 3]]))
@@ -151,12 +166,22 @@ def test_the_objective_never_falls_with_gaps_and_some_labels(kind):
     x, states = random_hmm(kind, seed=1).sample(300, seed=0)
     x = np.where(np.random.default_rng(0).random(x.shape) < 0.2, np.nan, x)
     labels = [state if t % 7 == 0 else None for t, state in enumerate(states)]
-    fitted = pgm.fit(random_hmm(kind), x, LENGTHS, labels=labels, pseudocount=0.5, max_iterations=30, tolerance=None)
+    fitted = pgm.fit(
+        random_hmm(kind),
+        x,
+        LENGTHS,
+        labels=labels,
+        pseudocount=0.5,
+        max_iterations=30,
+        tolerance=None,
+    )
     assert np.diff(fitted.report.history).min() > -1e-9
     assert fitted.report.history[-1] > fitted.report.history[0] + 10
 
 
-@pytest.mark.parametrize("emissions", [[[0.8, 0.15, 0.05], [0.1, 0.2, 0.7]], pgm.Gaussian([1e6, 1e6 + 2], [1, 0.5])])
+@pytest.mark.parametrize(
+    "emissions", [[[0.8, 0.15, 0.05], [0.1, 0.2, 0.7]], pgm.Gaussian([1e6, 1e6 + 2], [1, 0.5])]
+)
 def test_data_and_a_number_of_states_are_enough(emissions):
     truth = pgm.HMM([0.5, 0.5], [[0.95, 0.05], [0.1, 0.9]], emissions)
     x, _ = truth.sample(4000, seed=0)
@@ -182,14 +207,18 @@ def test_stopping_early_is_never_silent():
 @pytest.mark.parametrize("is_gaussian", [False, True])
 def test_ten_million_steps(is_gaussian):
     n, k = 10_000_000, 12
-    emissions = pgm.Gaussian(np.zeros(k), np.ones(k)) if is_gaussian else np.tile([0.25, 0.75], (k, 1))
+    emissions = (
+        pgm.Gaussian(np.zeros(k), np.ones(k)) if is_gaussian else np.tile([0.25, 0.75], (k, 1))
+    )
     hmm, x = pgm.HMM(np.eye(k)[0], random_hmm("table", k).transitions, emissions), np.arange(n) % 2
     hmm.log_likelihood(x[:99])
     tracemalloc.start()
     found = hmm.log_likelihood(x)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert found == approx(n / 2 * (-math.log(2 * math.pi) - 0.5 if is_gaussian else math.log(3 / 16)), rel=1e-11)
+    assert found == approx(
+        n / 2 * (-math.log(2 * math.pi) - 0.5 if is_gaussian else math.log(3 / 16)), rel=1e-11
+    )
     assert peak < 12 * n
 
 
@@ -200,7 +229,10 @@ def test_ten_million_steps(is_gaussian):
         (lambda: pgm.HMM([0.5, 0.5], np.eye(2), np.full((3, 2), 1 / 3)), "transpose"),
         (lambda: pgm.HMM([0.5, 0.5], np.eye(2), np.eye(2), stop=[0.5, 0.5]), "with stop.* 1.5"),
         (lambda: pgm.HMM([0.5, 0.5], np.eye(2), pgm.Gaussian([0], [1])), "2 states but 1 means"),
-        (lambda: pgm.HMM([1], [[1]], lambda x: np.zeros(len(x))).marginals([1]), "returned the shape"),
+        (
+            lambda: pgm.HMM([1], [[1]], lambda x: np.zeros(len(x))).marginals([1]),
+            "returned the shape",
+        ),
         (lambda: pgm.Gaussian([0, 1], [1, 0]), "state 1 must be finite and positive"),
         (lambda: pgm.Gaussian([[0, 1]], [[[1, 2], [2, 1]]]), "positive definite"),
         (lambda: STOPPING.marginals(np.array([0, -1])), "position 1 .* no state -1"),
@@ -210,7 +242,10 @@ def test_ten_million_steps(is_gaussian):
         (lambda: pgm.fit(2, []), "no observations"),
         (lambda: pgm.fit(2, 5), "must be a sequence"),
         (lambda: pgm.fit(STOPPING, [0], pseudocount=-1), "not negative"),
-        (lambda: pgm.fit(pgm.HMM([1], [[1]], [[1, 0]]), [0, 0, 1], [1, 2]), "sequence 1 .* position 1"),
+        (
+            lambda: pgm.fit(pgm.HMM([1], [[1]], [[1, 0]]), [0, 0, 1], [1, 2]),
+            "sequence 1 .* position 1",
+        ),
     ],
 )
 def test_mistakes_are_explained(mistake, message):

@@ -11,7 +11,7 @@ from pytest import approx
 
 import pgm
 from pgm import VariableElimination as VE
-from pgm.inference import independence
+from pgm.tuning import tuned
 from tests import naive
 from tests.strategies import cases
 
@@ -22,7 +22,9 @@ class Graph:
     def __init__(self, seed, is_directed, n=7):
         self.random, self.is_directed = np.random.default_rng(seed), is_directed
         self.names, density = self.random.permutation(n).tolist(), self.random.uniform(0.15, 0.55)
-        self.edges = [pair for pair in combinations(self.names, 2) if self.random.random() < density]
+        self.edges = [
+            pair for pair in combinations(self.names, 2) if self.random.random() < density
+        ]
         graph = (nx.DiGraph if is_directed else nx.Graph)()
         graph.add_nodes_from(range(n))
         graph.add_edges_from(self.edges)
@@ -35,14 +37,17 @@ class Graph:
 
     def separates(self, x, y, given):
         return not any(
-            naive.is_open(self.edges, self.is_directed, path, given) for path in naive.all_paths(self.edges, x, y)
+            naive.is_open(self.edges, self.is_directed, path, given)
+            for path in naive.all_paths(self.edges, x, y)
         )
 
     def with_tables(self):
         if not self.is_directed:
             scopes = [*self.edges, *zip(self.names)]
             return pgm.MRF(
-                pgm.Factor([pgm.Variable(name, 2) for name in scope], self.random.random((2,) * len(scope)))
+                pgm.Factor(
+                    [pgm.Variable(name, 2) for name in scope], self.random.random((2,) * len(scope))
+                )
                 for scope in scopes
             )
         net = pgm.DGM()
@@ -53,10 +58,8 @@ class Graph:
 
 
 seeds = st.integers(0, 2**20)
-graphs, dags = (
-    st.builds(Graph, seeds, st.sampled_from([True, True, False])),
-    st.builds(Graph, seeds, st.just(True), st.just(5)),
-)
+graphs = st.builds(Graph, seeds, st.sampled_from([True, True, False]))
+dags = st.builds(Graph, seeds, st.just(True), st.just(5))
 
 
 def subsets_of(names):
@@ -71,7 +74,9 @@ def test_separation_agrees_with_all_paths_and_its_reasons_are_true(graph):
     assert bool(verdict) == graph.separates(x, y, seen) == bool(graph.model.separated(y, x, seen))
     if verdict:
         assert all(set(path) & set(verdict.blockers) for path in naive.all_paths(graph.edges, x, y))
-        assert all((name in seen) != (f"leaving {name} " in str(verdict)) for name in verdict.blockers)
+        assert all(
+            (name in seen) != (f"leaving {name} " in str(verdict)) for name in verdict.blockers
+        )
     else:
         assert verdict.path[0] in x
         assert verdict.path[-1] in y
@@ -91,10 +96,12 @@ def test_random_tables_are_independent_exactly_where_the_graph_separates(graph):
     if not bare:
         example, ve = bare.counterexample, VE(bare.model)
         assert bare.gap > 1e-6
-        assert ve.marginal(list(example.event), example.condition | example.given)[example.event] == approx(
-            example.conditional
+        assert ve.marginal(list(example.event), example.condition | example.given)[
+            example.event
+        ] == approx(example.conditional)
+        assert ve.marginal(list(example.event), example.given)[example.event] == approx(
+            example.marginal
         )
-        assert ve.marginal(list(example.event), example.given)[example.event] == approx(example.marginal)
         assert all(graph.model.graph.has_edge(*edge) for edge in bare.model.graph.edges)
 
 
@@ -120,15 +127,17 @@ def by_enumeration(joint, x, y, varied):
 @pytest.mark.parametrize("small_joint", [2**16, 0])
 @given(cases(), st.data())
 def test_the_numbers_agree_with_enumeration(small_joint, case, data):
-    free, joint = data.draw(st.permutations([name for name in case.states if name not in case.given])), case.joint()
+    free = data.draw(st.permutations([name for name in case.states if name not in case.given]))
+    joint = case.joint()
     if len(free) < 2 or not joint.total:
         return
     a = data.draw(st.integers(1, len(free) - 1))
     b, c = sorted(data.draw(st.integers(a + 1, len(free))) for _ in range(2))
     x, y, varied = free[:a], free[a:b], free[b:c]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(independence, "_SMALL_JOINT", small_joint)
-        found = VE(case.model).independent(x, y, varied, context=case.given, likelihood=case.likelihood)
+    with tuned(small_joint=small_joint):
+        found = VE(case.model).independent(
+            x, y, varied, context=case.given, likelihood=case.likelihood
+        )
     gap, information = by_enumeration(joint, x, y, varied)
     assert (found.gap, found.mutual_information) == approx((gap, information), abs=1e-9)
     assert bool(found) == (gap < 1e-9)
@@ -138,9 +147,9 @@ def test_the_numbers_agree_with_enumeration(small_joint, case, data):
             (example.given, example.marginal),
         ]:
             there = naive.Joint(case.states, case.tables, seen, case.likelihood)
-            assert float(there.over(list(example.event))[tuple(example.event.values())] / there.total) == approx(
-                expected
-            )
+            assert float(
+                there.over(list(example.event))[tuple(example.event.values())] / there.total
+            ) == approx(expected)
 
 
 @given(cases(), st.data())
@@ -149,7 +158,9 @@ def test_observations_are_ranked_by_mutual_information(case, data):
     if joint.total:
         found = VE(case.model).rank_observations(target, **case.evidence)
         others = [name for name in case.states if name != target and name not in case.given]
-        assert found == approx({name: by_enumeration(joint, [target], [name], [])[1] for name in others}, abs=1e-9)
+        assert found == approx(
+            {name: by_enumeration(joint, [target], [name], [])[1] for name in others}, abs=1e-9
+        )
         assert all(a >= b - 1e-12 for a, b in pairwise(found.values()))
 
 
@@ -166,7 +177,9 @@ def test_separators_blankets_and_the_list_of_independencies(graph):
 
     rest = [name for name in graph.names if name not in x]
     shields = (
-        each for each in subsets_of(rest) if graph.separates(x, [name for name in rest if name not in each], each)
+        each
+        for each in subsets_of(rest)
+        if graph.separates(x, [name for name in rest if name not in each], each)
     )
     assert set(model.markov_blanket(x)) == set(next(shields))
 
@@ -199,8 +212,14 @@ def test_equivalence_and_what_moralising_loses(graph):
 def test_a_collider_and_its_descendant():
     net = pgm.DGM.from_graph([("A", "C"), ("B", "C"), ("C", "D")])
     assert net.separated("A", "B").blockers == ["C"]
-    assert net.separated("A", "B", given=["C"]).path == net.separated("A", "B", given="D").path == ["A", "C", "B"]
-    assert "collider A -> C <- B: opened by observing its descendant D" in str(net.separated("A", "B", given={"D": 1}))
+    assert (
+        net.separated("A", "B", given=["C"]).path
+        == net.separated("A", "B", given="D").path
+        == ["A", "C", "B"]
+    )
+    assert "collider A -> C <- B: opened by observing its descendant D" in str(
+        net.separated("A", "B", given={"D": 1})
+    )
     assert "only the first has the unshielded collider" in str(
         net.markov_equivalent(pgm.DGM.from_graph([("A", "C"), ("C", "B"), ("C", "D")]))
     )
@@ -219,7 +238,11 @@ def test_sets_are_tested_jointly(xor):
     assert xor.independent("A", "B", given=())
     assert "not separated, yet independent" in str(xor.independent("A", "C"))
     jointly = xor.independent("A", ["B", "C"])
-    assert (bool(jointly), jointly.gap, jointly.mutual_information) == (False, approx(0.5), approx(math.log(2)))
+    assert (bool(jointly), jointly.gap, jointly.mutual_information) == (
+        False,
+        approx(0.5),
+        approx(math.log(2)),
+    )
     assert xor.independent("A", ["B", "C"], tolerance=0.6)
 
 
@@ -247,7 +270,11 @@ def test_long_paths_and_many_givens():
     net = pgm.DGM.from_graph(pairwise(names))
     assert net.separated(0, 2999).path == names
     assert VE(net).independent(0, 2999).gap > 0.1
-    assert VE(VE(net).independent(0, 2999).model).independent(5, 6, given=names[:5] + names[7:]).counterexample
+    assert (
+        VE(VE(net).independent(0, 2999).model)
+        .independent(5, 6, given=names[:5] + names[7:])
+        .counterexample
+    )
 
 
 @pytest.mark.parametrize(

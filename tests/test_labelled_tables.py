@@ -55,7 +55,9 @@ def test_a_labelled_conditional_table(table):
 
 def test_names_settle_axes_whose_labels_are_alike():
     a, b = pgm.Variable("A", YES_NO), pgm.Variable("B", YES_NO)
-    frame = pd.DataFrame([[1, 2], [3, 4]], pd.Index(["no", "yes"], name="B"), pd.Index(YES_NO, name="A"))
+    frame = pd.DataFrame(
+        [[1, 2], [3, 4]], pd.Index(["no", "yes"], name="B"), pd.Index(YES_NO, name="A")
+    )
     assert pgm.Factor([a, b], frame).values.tolist() == [[3, 1], [4, 2]]
     assert pgm.Factor.from_log([a, b], frame).log_values.tolist() == [[3, 1], [4, 2]]
 
@@ -103,7 +105,9 @@ def test_gates_take_labelled_numbers():
 
 def test_an_hmm_takes_labelled_tables():
     start, stop = pd.Series({"wet": 0.4, "dry": 0.6}), {"wet": 0.1, "dry": 0.2}
-    moves = pd.DataFrame([[0.2, 0.7], [0.5, 0.3]], ["wet", "dry"], pd.Index(["dry", "wet"], name="state"))
+    moves = pd.DataFrame(
+        [[0.2, 0.7], [0.5, 0.3]], ["wet", "dry"], pd.Index(["dry", "wet"], name="state")
+    )
     emissions = pd.DataFrame({"read": {"wet": 0.7, "dry": 0.1}, "walk": {"wet": 0.3, "dry": 0.9}})
     for hmm in (
         pgm.HMM(start, moves, emissions, stop, ["dry", "wet"], ["walk", "read"]),
@@ -115,11 +119,21 @@ def test_an_hmm_takes_labelled_tables():
 
 def test_gaussians_are_aligned_by_state_and_coordinate(tmp_path):
     means = pd.DataFrame({"x": {"far": 9.0, "near": 0.0}, "y": {"far": 0.0, "near": 9.0}})
-    hmm = pgm.HMM([0.5, 0.5], np.full((2, 2), 0.5), pgm.Gaussian(means, means.iloc[::-1] + 1), states=["near", "far"])
-    assert (hmm.emissions.means.tolist(), hmm.emissions.variances.tolist()) == ([[0, 9], [9, 0]], [[1, 10], [10, 1]])
+    hmm = pgm.HMM(
+        [0.5, 0.5],
+        np.full((2, 2), 0.5),
+        pgm.Gaussian(means, means.iloc[::-1] + 1),
+        states=["near", "far"],
+    )
+    assert (hmm.emissions.means.tolist(), hmm.emissions.variances.tolist()) == (
+        [[0, 9], [9, 0]],
+        [[1, 10], [10, 1]],
+    )
     pgm.save(hmm, tmp_path / "hmm.json")
     for model in (hmm, pgm.load(tmp_path / "hmm.json")):
-        assert model.argmax(pd.DataFrame({"y": [9.0, 0.0], "x": [0.0, 9.0]})).assignment.tolist() == ["near", "far"]
+        assert model.argmax(
+            pd.DataFrame({"y": [9.0, 0.0], "x": [0.0, 9.0]})
+        ).assignment.tolist() == ["near", "far"]
 
 
 def test_a_chain_takes_labelled_scores():
@@ -128,7 +142,9 @@ def test_a_chain_takes_labelled_scores():
     for chain in (pgm.Chain(unary, steps, labels=["hot", "cold"]), pgm.Chain(unary, steps)):
         assert math.exp(chain.log_partition()) == approx(115)
         assert math.exp(chain.constrain(transitions=steps > 0.9).log_partition()) == approx(27)
-        assert math.exp(chain.constrain(allowed=unary[["hot", "cold"]] >= [0, 9]).log_partition()) == approx(16)
+        assert math.exp(
+            chain.constrain(allowed=unary[["hot", "cold"]] >= [0, 9]).log_partition()
+        ) == approx(16)
 
 
 def parts(states, gate, child=None):
@@ -139,16 +155,22 @@ def parts(states, gate, child=None):
     return VE(net).marginal("Down").values[0]
 
 
-@pytest.mark.parametrize("states", [["failed", "ok"], ["OK", "F"], ["M", "F"], ["N", "S"], [-1, 0], ["no", "none"]])
+@pytest.mark.parametrize(
+    "states", [["failed", "ok"], ["OK", "F"], ["M", "F"], ["N", "S"], [-1, 0], ["no", "none"]]
+)
 def test_a_gate_asks_which_state_is_off(states):
     for gate in (pgm.Or(), pgm.And(), pgm.NoisyOr(0.5)):
         with pytest.raises(pgm.InvalidModel, match="which state of 'A' is off.*off="):
             parts(states, gate)
     assert parts(states, pgm.Or(off=states[1])) == approx(0.0199)
-    assert parts(states, pgm.And(off=dict.fromkeys(["A", "B", "Down"], states[1]))) == approx(0.0001)
+    assert parts(states, pgm.And(off=dict.fromkeys(["A", "B", "Down"], states[1]))) == approx(
+        0.0001
+    )
 
 
-@pytest.mark.parametrize("states", [YES_NO, ["T", "F"], [True, False], ["1", "0"], ["Present", "Absent"], ["y", "n"]])
+@pytest.mark.parametrize(
+    "states", [YES_NO, ["T", "F"], [True, False], ["1", "0"], ["Present", "Absent"], ["y", "n"]]
+)
 def test_states_that_plainly_say_which_is_off(states):
     assert parts(states, pgm.Or()) == approx(0.0199)
 
@@ -174,7 +196,14 @@ def test_one_rule_for_evidence():
     net = pgm.DGM()
     net.add("A", ["True", "False"], [0.3, 0.7])
     net.add("B", 2, [[0.9, 0.1], [0.2, 0.8]], parents=["A"])
-    for value, expected in [(True, 0.9), (" false", 0.2), (math.nan, 0.41), (None, 0.41), (pd.NA, 0.41), ("?", 0.41)]:
+    for value, expected in [
+        (True, 0.9),
+        (" false", 0.2),
+        (math.nan, 0.41),
+        (None, 0.41),
+        (pd.NA, 0.41),
+        ("?", 0.41),
+    ]:
         for given in ({"A": value}, pd.Series({"A": value}, dtype=object)):
             for engine in (VE(net), pgm.LoopyBP(net), pgm.MiniBucket(net)):
                 assert engine.marginal("B", given)[0] == approx(expected)
@@ -187,7 +216,11 @@ def test_one_rule_for_evidence():
 
 
 @pytest.mark.parametrize(
-    "view", [lambda array: pd.DataFrame(array, copy=False).to_numpy(), lambda array: np.broadcast_to(array, (2, 2))]
+    "view",
+    [
+        lambda array: pd.DataFrame(array, copy=False).to_numpy(),
+        lambda array: np.broadcast_to(array, (2, 2)),
+    ],
 )
 def test_a_chain_shares_no_memory_with_its_caller(view):
     owner = np.zeros((2, 2))
@@ -196,10 +229,14 @@ def test_a_chain_shares_no_memory_with_its_caller(view):
     assert chain.marginals().tolist() == [[0.5, 0.5]] * 2
 
 
-@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda hmm: pickle.loads(pickle.dumps(hmm))])
+@pytest.mark.parametrize(
+    "duplicate", [copy.copy, copy.deepcopy, lambda hmm: pickle.loads(pickle.dumps(hmm))]
+)
 def test_a_copied_hmm_is_read_only(duplicate):
     hmm = duplicate(pgm.HMM([1], [[0.5]], [[1]], [0.5]))
-    assert not any(each.flags.writeable for each in (hmm.start, hmm.transitions, hmm.emissions, hmm.stop))
+    assert not any(
+        each.flags.writeable for each in (hmm.start, hmm.transitions, hmm.emissions, hmm.stop)
+    )
 
 
 def test_an_edit_during_another_threads_question_is_never_lost():
@@ -238,6 +275,16 @@ def test_only_zero_is_drawn_as_zero_and_only_one_as_one():
     net.add("Rare", 3, [4e-4, 1 - 4e-4, 0])
     net.add("Sure", 2, [1, 0])
     svg = pgm.draw(net, posteriors=True).svg
-    assert [svg.count(f">{each}<") for each in ("&lt;0.1%", "&gt;99.9%", "0.0%", "100.0%")] == [1, 1, 2, 1]
+    assert [svg.count(f">{each}<") for each in ("&lt;0.1%", "&gt;99.9%", "0.0%", "100.0%")] == [
+        1,
+        1,
+        2,
+        1,
+    ]
     svg = pgm.draw(pgm.Chain([[0, -900], [0, -np.inf]], None)).svg
-    assert [svg.count(f">{each}<") for each in ("&lt;0.01", "&gt;0.99", "0.00", "1.00")] == [1, 1, 1, 1]
+    assert [svg.count(f">{each}<") for each in ("&lt;0.01", "&gt;0.99", "0.00", "1.00")] == [
+        1,
+        1,
+        1,
+        1,
+    ]

@@ -14,7 +14,9 @@ from tests.strategies import grid
 BNLEARN = read_json("bnlearn/answers.json")
 
 
-@pytest.mark.parametrize("parent", [lambda child: child - 1, lambda child: child // 3, lambda child: 0])
+@pytest.mark.parametrize(
+    "parent", [lambda child: child - 1, lambda child: child // 3, lambda child: 0]
+)
 def test_a_deep_or_bushy_tree(parent):
     n, net, depth = 20_000, pgm.DGM(), [0]
     net.add(0, 2, [0.6, 0.4])
@@ -35,7 +37,9 @@ def test_large_tables_agree_with_factor_arithmetic(size, strength):
     def by_hand(eliminate):
         table, waiting = pgm.Factor([], 1.0), list(mrf.factors)
         for name in names[:-1]:
-            table = eliminate(math.prod((each for each in waiting if name in each.names), start=table), name)
+            table = eliminate(
+                math.prod((each for each in waiting if name in each.names), start=table), name
+            )
             waiting = [each for each in waiting if name not in each.names]
         return table
 
@@ -66,9 +70,14 @@ def test_bnlearn_answers(network):
 
 
 @needs_data
-@pytest.mark.parametrize("instance", ["Alchemy_11", "CSP_11", "DBN_11", "Grids_13", "Promedus_15", "Segmentation_11"])
+@pytest.mark.parametrize(
+    "instance", ["Alchemy_11", "CSP_11", "DBN_11", "Grids_13", "Promedus_15", "Segmentation_11"]
+)
 def test_uai_answers(instance):
-    ve, given = VE(pgm.load(DATA / f"uai/{instance}.uai.gz")), pgm.load_evidence(DATA / f"uai/{instance}.uai.evid")
+    ve = VE(pgm.load(DATA / f"uai/{instance}.uai.gz"))
+    given = pgm.load_evidence(DATA / f"uai/{instance}.uai.evid")
     log10_z, marginals = uai_answers(instance)
     assert ve.log_partition(given) / math.log(10) == approx(log10_z, rel=1e-5)
-    assert np.concatenate([each.values for each in ve.marginals(given=given).values()]) == approx(marginals, abs=1e-5)
+    assert np.concatenate([each.values for each in ve.marginals(given=given).values()]) == approx(
+        marginals, abs=1e-5
+    )

@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import pgm
-from pgm.taggers import features, likelihood, occurrences
-from pgm.taggers.training import Training
+from pgm.taggers.training.descent import Training
 from tests import naive
 from tests.data import DATA, corpus, needs_data, words
 
@@ -33,11 +32,17 @@ def probabilities(tagger, sentence):
             return 0.0
         total = sum(weights.get(path[-n:], 0.0) for n in (2, 3) if len(path) >= n)
         for name, value in sentence[len(path) - 1].items():
-            total += value * sum(weights.get((name, *path[-n:]), 0.0) for n in (1, 2) if len(path) >= n)
+            total += value * sum(
+                weights.get((name, *path[-n:]), 0.0) for n in (1, 2) if len(path) >= n
+            )
         return math.exp(total)
 
     def local(path):
-        others = sum(step((*path[:-1], label)) for label in tagger.classes_) if isinstance(tagger, pgm.MEMM) else 1.0
+        others = (
+            sum(step((*path[:-1], label)) for label in tagger.classes_)
+            if isinstance(tagger, pgm.MEMM)
+            else 1.0
+        )
         return step(path) / (others or 1.0)
 
     paths = product(tagger.classes_, repeat=len(sentence))
@@ -46,10 +51,21 @@ def probabilities(tagger, sentence):
 
 
 def objective(tagger, x, y, shares):
-    weights = np.array([*{**tagger.state_features_, **tagger.transition_features_, **tagger.edge_features_}.values()])
+    weights = np.array(
+        [
+            *{
+                **tagger.state_features_,
+                **tagger.transition_features_,
+                **tagger.edge_features_,
+            }.values()
+        ]
+    )
     total = tagger.c1 * abs(weights).sum() + tagger.c2 * (weights**2).sum()
     for sentence, labels, share in zip(x, y, shares, strict=True):
-        fits = [tagger.classes_ if each is None else each if isinstance(each, list) else [each] for each in labels]
+        fits = [
+            tagger.classes_ if each is None else each if isinstance(each, list) else [each]
+            for each in labels
+        ]
         total -= share * math.log(sum(map(probabilities(tagger, sentence).get, product(*fits))))
     return total
 
@@ -64,15 +80,22 @@ class Case:
 
 @st.composite
 def cases(draw):
-    random, model = np.random.default_rng(draw(st.integers(0, 2**16))), draw(st.sampled_from([pgm.CRF, pgm.MEMM]))
+    random = np.random.default_rng(draw(st.integers(0, 2**16)))
+    model = draw(st.sampled_from([pgm.CRF, pgm.MEMM]))
     lengths = [3, *random.integers(0, 5, 6)]
     values = draw(st.sampled_from([[1.0], [-1.5, 0.0, 0.5, 1.0]]))
-    x = [[{f"f{n}": random.choice(values) for n in random.integers(0, 5, 3)} for _ in range(each)] for each in lengths]
+    x = [
+        [{f"f{n}": random.choice(values) for n in random.integers(0, 5, 3)} for _ in range(each)]
+        for each in lengths
+    ]
     x[0][1]["f0"] = x[0][1]["f1"] = 1.0
     legal = [[path for path in product(LABELS, repeat=each) if is_legal(path)] for each in lengths]
     y = [list(LABELS), *(list(paths[random.integers(len(paths))]) for paths in legal[1:])]
     if model is pgm.CRF and draw(st.booleans()):
-        y[1:] = [[[label, None, sorted({label, "O"})][random.integers(3)] for label in each] for each in y[1:]]
+        y[1:] = [
+            [[label, None, sorted({label, "O"})][random.integers(3)] for label in each]
+            for each in y[1:]
+        ]
     tagger = model(
         c1=draw(st.sampled_from([0.0, 0.2])),
         c2=0.3,
@@ -83,15 +106,18 @@ def cases(draw):
         constraints=draw(st.sampled_from([None, "IOB2"])),
         delta=1e-12,
     )
-    return Case(tagger, x, y, [1.0, *random.choice([1.0, 0.0, 2.5], 6)] if draw(st.booleans()) else [1.0] * 7)
+    return Case(
+        tagger,
+        x,
+        y,
+        [1.0, *random.choice([1.0, 0.0, 2.5], 6)] if draw(st.booleans()) else [1.0] * 7,
+    )
 
 
 @pytest.fixture(params=["whole", "in pieces"])
-def _each_cut(request, monkeypatch):
+def _each_cut(request, tune):
     if request.param == "in pieces":
-        monkeypatch.setattr(likelihood, "_TOKENS_PER_SHARD", (6, 100))
-        monkeypatch.setattr(features, "_TOKENS_AT_ONCE", 5)
-        monkeypatch.setattr(occurrences, "_ENTRIES_PER_BLOCK", 10)
+        tune(tokens_per_shard=(6, 100), tokens_at_once=5, cached_entries=10)
 
 
 @pytest.mark.usefixtures("_each_cut")
@@ -100,12 +126,21 @@ def _each_cut(request, monkeypatch):
 def test_objective_and_answers_match_enumeration(case):
     tagger = case.tagger.fit(case.x, case.y, case.shares)
     assert tagger.objective_ == approx(objective(tagger, case.x, case.y, case.shares), rel=1e-9)
-    for sentence, best, marginals in zip(case.x, tagger.predict(case.x), tagger.predict_marginals(case.x), strict=True):
+    for sentence, best, marginals in zip(
+        case.x, tagger.predict(case.x), tagger.predict_marginals(case.x), strict=True
+    ):
         expected = probabilities(tagger, sentence)
         assert expected[tuple(best)] == approx(max(expected.values()))
-        assert math.exp(tagger.chain(sentence).log_probability(best)) == approx(expected[tuple(best)])
+        assert math.exp(tagger.chain(sentence).log_probability(best)) == approx(
+            expected[tuple(best)]
+        )
         assert marginals == [
-            approx({label: sum(p for path, p in expected.items() if path[t] == label) for label in LABELS})
+            approx(
+                {
+                    label: sum(p for path, p in expected.items() if path[t] == label)
+                    for label in LABELS
+                }
+            )
             for t in range(len(sentence))
         ]
 
@@ -116,8 +151,12 @@ def test_objective_and_answers_match_enumeration(case):
 def test_gradients_match_finite_differences(case):
     losses, run = [], Training.run
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Training, "run", lambda self, loss, *rest: losses.append(loss) or run(self, loss, *rest))
-        size = case.tagger.set_params(delta=1.0, period=1).fit(case.x, case.y, case.shares).n_weights_
+        patch.setattr(
+            Training, "run", lambda self, loss, *rest: losses.append(loss) or run(self, loss, *rest)
+        )
+        size = (
+            case.tagger.set_params(delta=1.0, period=1).fit(case.x, case.y, case.shares).n_weights_
+        )
     point, *directions = np.random.default_rng(0).normal(size=(4, size))
     (loss,), step = losses, 1e-5
     for direction in directions:
@@ -127,13 +166,23 @@ def test_gradients_match_finite_differences(case):
 
 def random_corpus(n_sentences, n_labels=11, seed=0):
     random = np.random.default_rng(seed)
-    y = [(random.integers(0, 3, random.integers(1, 12)).cumsum() % n_labels) for _ in range(n_sentences)]
+    y = [
+        (random.integers(0, 3, random.integers(1, 12)).cumsum() % n_labels)
+        for _ in range(n_sentences)
+    ]
 
     def token(label):
         word = f"w{label * 3 + random.integers(6)}"
-        return {"word": word, "odd": bool(label % 2), "size": random.random() + label / 9, "n": {"a": [word[-1], "x"]}}
+        return {
+            "word": word,
+            "odd": bool(label % 2),
+            "size": random.random() + label / 9,
+            "n": {"a": [word[-1], "x"]},
+        }
 
-    return [list(map(token, labels)) for labels in y], [[f"L{label}" for label in labels] for labels in y]
+    return [list(map(token, labels)) for labels in y], [
+        [f"L{label}" for label in labels] for labels in y
+    ]
 
 
 @pytest.mark.parametrize(("c1", "c2"), [(0.0, 0.5), (0.4, 0.05)])
@@ -141,26 +190,39 @@ def random_corpus(n_sentences, n_labels=11, seed=0):
 @pytest.mark.parametrize("is_nested", [False, True])
 def test_the_model_is_crfsuites(c1, c2, takes_all, is_nested, tmp_path):
     x, y = random_corpus(60)
-    x = x if is_nested else [[{key: token[key] for key in ("word", "odd", "size")} for token in each] for each in x]
+    x = (
+        x
+        if is_nested
+        else [
+            [{key: token[key] for key in ("word", "odd", "size")} for token in each] for each in x
+        ]
+    )
     trainer = pycrfsuite.Trainer(verbose=False)
     for sentence, labels in zip(x, y, strict=True):
         trainer.append(sentence, labels)
     pairs = {"feature.possible_states": takes_all, "feature.possible_transitions": takes_all}
     trainer.set_params({"c1": c1, "c2": c2, "delta": 1e-12, "epsilon": 1e-9, **pairs})
     trainer.train(str(tmp_path / "model"))
-    ours = pgm.CRF(c1, c2, all_possible_states=takes_all, all_possible_transitions=takes_all, delta=1e-12).fit(x, y)
+    ours = pgm.CRF(
+        c1, c2, all_possible_states=takes_all, all_possible_transitions=takes_all, delta=1e-12
+    ).fit(x, y)
     assert ours.objective_ == approx(trainer.logparser.last_iteration["loss"], rel=1e-7)
     assert ours.n_weights_ == trainer.logparser.featgen_num_features
     with (theirs := pycrfsuite.Tagger()).open(str(tmp_path / "model")):
         weights, named = theirs.info().state_features, ours.state_features_
-        assert all(named.get(key, 0.0) == approx(weights.get(key, 0.0), abs=2e-3) for key in {*weights, *named})
+        assert all(
+            named.get(key, 0.0) == approx(weights.get(key, 0.0), abs=2e-3)
+            for key in {*weights, *named}
+        )
         assert ours.predict(x) == list(map(theirs.tag, x))
 
 
-def test_threads_do_not_change_a_weight(monkeypatch):
-    monkeypatch.setattr(likelihood, "_TOKENS_PER_SHARD", (50, 100))
+def test_threads_do_not_change_a_weight(tune):
+    tune(tokens_per_shard=(50, 100))
     x, y = random_corpus(60)
-    assert pgm.CRF(n_jobs=1).fit(x, y).state_features_ == pgm.CRF(n_jobs=3).fit(x, y).state_features_
+    assert (
+        pgm.CRF(n_jobs=1).fit(x, y).state_features_ == pgm.CRF(n_jobs=3).fit(x, y).state_features_
+    )
 
 
 def test_a_weight_of_two_counts_twice():
@@ -192,7 +254,10 @@ def test_dense_vectors_are_numbered_features():
     vectors = random.normal(size=(30, 4, 20)) * 50
     y = (vectors[..., 0] > vectors[..., 1]).tolist()
     dense = [[{"v": row, "bias": 1} for row in sentence] for sentence in vectors]
-    spelt = [[{"bias": 1, **{f"v:{n}": v for n, v in enumerate(row)}} for row in sentence] for sentence in vectors]
+    spelt = [
+        [{"bias": 1, **{f"v:{n}": v for n, v in enumerate(row)}} for row in sentence]
+        for sentence in vectors
+    ]
     ours, expected = (pgm.CRF(delta=1e-10).fit(x, y) for x in (dense, spelt))
     assert ours.state_features_ == approx(expected.state_features_, abs=1e-4)
     assert ours.predict(dense) == y == pgm.CRF().fit(vectors, y).predict(vectors)
@@ -201,23 +266,33 @@ def test_dense_vectors_are_numbered_features():
 def test_min_freq_counts_pairs_or_attributes():
     x, y = [[["a"], ["a"], ["a", "b"]]], [["X", "X", "Y"]]
     assert list(pgm.CRF(min_freq=2).fit(x, y).state_features_) == [("a", "X")]
-    assert list(pgm.CRF(min_freq=2, all_possible_states=True).fit(x, y).state_features_) == [("a", "X"), ("a", "Y")]
+    assert list(pgm.CRF(min_freq=2, all_possible_states=True).fit(x, y).state_features_) == [
+        ("a", "X"),
+        ("a", "Y"),
+    ]
     assert pgm.CRF(min_freq=9).fit(x, y).predict_marginals([[["a"]]]) == [[{"X": 0.5, "Y": 0.5}]]
 
 
 @given(
     st.lists(
-        st.lists(st.lists(st.sampled_from(["a", "b", "a/b", "_B-1", "", "/"]), min_size=2, max_size=2)), min_size=1
+        st.lists(
+            st.lists(st.sampled_from(["a", "b", "a/b", "_B-1", "", "/"]), min_size=2, max_size=2)
+        ),
+        min_size=1,
     ),
     st.lists(
-        st.sampled_from(["U:%x[0,0]", "U:%x[-1,1]", "U:%x[0,0]/%x[2,1]", "U1", "U%x[-3,0]{%x[1,0]}x"]), min_size=1
+        st.sampled_from(
+            ["U:%x[0,0]", "U:%x[-1,1]", "U:%x[0,0]/%x[2,1]", "U1", "U%x[-3,0]{%x[1,0]}x"]
+        ),
+        min_size=1,
     ),
 )
 def test_a_template_gives_the_strings_it_stands_for(x, lines):
     template, x = "\n".join([*lines, "B"]), [[["a", "b"], ["b", "a"]], *x]
     y = [[len(row[0]) + t % 2 for t, row in enumerate(sentence)] for sentence in x]
     lists = [naive.template_features(template, sentence) for sentence in x]
-    ours, expected = pgm.CRF(template=template, delta=1e-9).fit(x, y), pgm.CRF(delta=1e-9).fit(lists, y)
+    ours = pgm.CRF(template=template, delta=1e-9).fit(x, y)
+    expected = pgm.CRF(delta=1e-9).fit(lists, y)
     assert ours.n_weights_ == expected.n_weights_
     assert ours.objective_ == approx(expected.objective_)
     assert ours.chain(x[-1]).marginals() == approx(expected.chain(lists[-1]).marginals(), abs=1e-4)
@@ -229,7 +304,9 @@ def test_a_template_without_a_b_line_has_no_transitions():
 
 @needs_data
 def test_conll_2000_gives_crfsuites_reference_row():
-    tagger = pgm.CRF(template=DATA / "corpora/templates/chunking.template").fit(*corpus("conll2000/train.txt.gz"))
+    tagger = pgm.CRF(template=DATA / "corpora/templates/chunking.template").fit(
+        *corpus("conll2000/train.txt.gz")
+    )
     x, y = corpus("conll2000/test.txt.gz")
     assert (tagger.n_weights_, tagger.objective_) == (456_468, approx(12_887.22, rel=1e-4))
     assert pgm.metrics.entity_f1_score(y, tagger.predict(x)) == approx(0.9356, abs=0.001)
@@ -237,5 +314,7 @@ def test_conll_2000_gives_crfsuites_reference_row():
 
 @needs_data
 def test_the_hmm_tagger_on_english():
-    (x, y), (test_x, test_y) = (corpus(f"ud_en_ewt/en_ewt-ud-{part}.conllu.gz") for part in ("train", "test"))
+    (x, y), (test_x, test_y) = (
+        corpus(f"ud_en_ewt/en_ewt-ud-{part}.conllu.gz") for part in ("train", "test")
+    )
     assert pgm.HMMTagger().fit(words(x), y).score(words(test_x), test_y) >= 0.925

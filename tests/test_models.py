@@ -23,7 +23,9 @@ def test_an_intervention_replaces_tables(case):
     tables = [table for table in case.tables if table[0][-1] not in case.given]
     names = list(case.states)
     found = VE(case.model.do(case.given)).marginal(names)
-    assert_logs_close(found.log_values, naive.Joint(case.states, tables, case.given).log_posterior(names))
+    assert_logs_close(
+        found.log_values, naive.Joint(case.states, tables, case.given).log_posterior(names)
+    )
     assert [factor.names for factor in case.model.factors] == [scope for scope, _ in case.tables]
 
 
@@ -88,7 +90,9 @@ def test_an_engine_follows_its_model(ab):
     assert np.exp(before.log_probability) == approx(16 / 19)
 
 
-@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda thing: pickle.loads(pickle.dumps(thing))])
+@pytest.mark.parametrize(
+    "duplicate", [copy.copy, copy.deepcopy, lambda thing: pickle.loads(pickle.dumps(thing))]
+)
 def test_copies_stand_alone(ab, duplicate):
     ve = VE(ab)
     best = ve.argmax()
@@ -107,7 +111,10 @@ def test_copies_stand_alone(ab, duplicate):
         (lambda net: net.add("C", 2, [0.5, 0.52]), "sums to 1.02"),
         (lambda net: net.add("C", 2, np.full((2, 4), 0.5), parents=["A", "B"]), "transpose"),
         (lambda net: net.add("C", 2, {0: [1, 0]}, parents=["A"]), "no row for A=1"),
-        (lambda net: net.add("C", 2, {0: [1, 0], 1: [1]}, parents=["A"]), "row for A=1 has the shape"),
+        (
+            lambda net: net.add("C", 2, {0: [1, 0], 1: [1]}, parents=["A"]),
+            "row for A=1 has the shape",
+        ),
         (lambda net: net.set_table("B", [[0, 0], [0.5, 0.5]]), "A=0 sums to 0"),
         (lambda net: net.set_table("A", [1, 0, 0], states=3), "already"),
         (lambda net: net.do({"A": 2}), "no state 2"),
@@ -127,7 +134,9 @@ def test_a_mistake_is_explained_and_changes_nothing(ab, mistake, message):
 def test_factors_added_in_bulk_are_those_added_one_by_one():
     random, bulk, single = np.random.default_rng(0), pgm.MRF(), pgm.MRF()
     known, scalar = pgm.Variable("K", ["b", "a"]), pgm.Factor([], 3.0)
-    pairs, own, shared = np.array([[5, 1], [5, 2], [7, 1]]), random.random((3, 2, 3)), [[0.0, -900.0], [-np.inf, 2.0]]
+    pairs = np.array([[5, 1], [5, 2], [7, 1]])
+    own = random.random((3, 2, 3))
+    shared = [[0.0, -900.0], [-np.inf, 2.0]]
     for model in (bulk, single):
         model.add_variable(known)
         model.add(scalar)
@@ -140,10 +149,14 @@ def test_factors_added_in_bulk_are_those_added_one_by_one():
         single.add(pgm.Factor.from_log(scope, shared))
     own[:] = 0.0
     assert not any(each.values.flags.writeable for each in pickle.loads(pickle.dumps(bulk)).factors)
-    assert (repr(bulk), list(bulk.variables), bulk.factors) == (repr(single), list(single.variables), single.factors)
-    assert pgm.VariableElimination(bulk.to_factor_graph()).marginals([1]) == pgm.VariableElimination(single).marginals(
-        [1]
+    assert (repr(bulk), list(bulk.variables), bulk.factors) == (
+        repr(single),
+        list(single.variables),
+        single.factors,
     )
+    assert pgm.VariableElimination(bulk.to_factor_graph()).marginals(
+        [1]
+    ) == pgm.VariableElimination(single).marginals([1])
 
 
 @pytest.mark.parametrize(

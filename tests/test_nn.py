@@ -25,16 +25,16 @@ if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="Triton is only for Linux")
 # The interpreter is NumPy, which warns of the log of zero.
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:triton", "ignore::DeprecationWarning:(torch|triton)")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::RuntimeWarning:triton", "ignore::DeprecationWarning:(torch|triton)"
+)
 LABELS = ["O", "B-PER", "I-PER"]
 
 
 @pytest.fixture(params=["cpu", pytest.param("triton", marks=needs_triton)])
-def back_end(request, monkeypatch):
+def back_end(request, tune):
     if request.param == "triton" and not torch.cuda.is_available():
-        from pgm.nn import on_gpu
-
-        monkeypatch.setattr(functional, "_back_end", lambda _: on_gpu)
+        tune(triton_without_gpu=True)
     torch.manual_seed(0)
     with torch.device("cuda" if request.param == "triton" and torch.cuda.is_available() else "cpu"):
         yield request.param
@@ -44,7 +44,7 @@ each_back_end = pytest.mark.usefixtures("back_end")
 
 
 def path_scores(emissions, transitions, mask, start, end, row):
-    """Every path of a row's positions that are on, with its score as a tensor that autograd can follow."""
+    """Every path of a row's unmasked positions, with its score as a tensor."""
     on = mask[row].nonzero()[:, 0].tolist()
     scores = {}
     for path in product(range(emissions.shape[2]), repeat=len(on)):
@@ -52,17 +52,27 @@ def path_scores(emissions, transitions, mask, start, end, row):
         for n, (t, tag) in enumerate(zip(on, path, strict=True)):
             total = total + emissions[row, t, tag]
             if n:
-                total = total + (transitions if transitions.dim() == 2 else transitions[row, t - 1])[path[n - 1], tag]
+                total = (
+                    total
+                    + (transitions if transitions.dim() == 2 else transitions[row, t - 1])[
+                        path[n - 1], tag
+                    ]
+                )
         scores[path] = total
     return on, scores
 
 
 @st.composite
 def batches(draw):
-    length, k, spread = (draw(st.sampled_from(each)) for each in ([4, 3, 1, 0], [3, 2, 1], [1.0, 500.0]))
+    length, k, spread = (
+        draw(st.sampled_from(each)) for each in ([4, 3, 1, 0], [3, 2, 1], [1.0, 500.0])
+    )
     torch.manual_seed(draw(st.integers(0, 2**16)))
     steps = (2, max(length - 1, 0)) * draw(st.booleans())
-    scores = [torch.randn(shape, dtype=torch.float64) * spread for shape in [(2, length, k), (*steps, k, k), k, k]]
+    scores = [
+        torch.randn(shape, dtype=torch.float64) * spread
+        for shape in [(2, length, k), (*steps, k, k), k, k]
+    ]
     if draw(st.booleans()):
         scores = [each.masked_fill(torch.rand(each.shape) < 0.2, -math.inf) for each in scores]
     mask = torch.rand(2, length) < draw(st.sampled_from([0.7, 1.0]))
@@ -76,13 +86,16 @@ def batches(draw):
 @given(batches(), st.sampled_from(["log Z", "tags", "partial"]))
 def test_values_and_gradients_match_enumeration(batch, kind):
     emissions, transitions, mask, start, end = batch
-    tags, weights = torch.randint(emissions.shape[2], mask.shape), torch.tensor([1.5, -2.0], dtype=torch.float64)
+    tags = torch.randint(emissions.shape[2], mask.shape)
+    weights = torch.tensor([1.5, -2.0], dtype=torch.float64)
     allowed = torch.nn.functional.one_hot(tags, emissions.shape[2]).bool()
     allowed |= (torch.rand(emissions.shape) < 0.4) & (kind == "partial")
     if kind == "log Z":
         ours = functional.log_partition(*batch)
     else:
-        ours = functional.log_likelihood(emissions, transitions, allowed if kind == "partial" else tags, *batch[2:])
+        ours = functional.log_likelihood(
+            emissions, transitions, allowed if kind == "partial" else tags, *batch[2:]
+        )
     expected, best, marginals = [], functional.decode(*batch), functional.marginals(*batch).detach()
     for row in range(2):
         on, scores = path_scores(*batch, row)
@@ -93,13 +106,17 @@ def test_values_and_gradients_match_enumeration(batch, kind):
             torch.stack(each).logsumexp(0) if each else weights.new_tensor(-math.inf)
             for each in (list(possible.values()), fitting)
         )
-        expected.append(log_z if kind == "log Z" else log_fitting - log_z if fitting else log_fitting)
+        expected.append(
+            log_z if kind == "log Z" else log_fitting - log_z if fitting else log_fitting
+        )
         shares = torch.zeros_like(marginals[row])
         for path, score in possible.items():
             shares[on, list(path)] += (score - log_z).exp().detach()
         assert_close(marginals[row], shares)
         if possible:
-            assert possible[tuple(best[row, on].tolist())].item() == approx(max(possible.values()).item())
+            assert possible[tuple(best[row, on].tolist())].item() == approx(
+                max(possible.values()).item()
+            )
     assert_close(ours, expected := torch.stack(expected))
     scores, is_finite = (emissions, transitions, start, end), expected.isfinite()
     anchor = sum(each[..., :0].sum() for each in scores)
@@ -133,13 +150,12 @@ def test_gradcheck(steps):
 def test_it_stands_in_for_pytorch_crf(reduction, batch_first, k):
     theirs, ours = torchcrf.CRF(k, batch_first), CRF(k, batch_first)
     ours.load_state_dict(theirs.state_dict())
+    emissions = torch.randn(3, 7, k)
+    tags = torch.randint(k, (3, 7))
+    mask = torch.arange(7) < torch.tensor([[7], [1], [4]])
     emissions, tags, mask = (
-        torch.randn(3, 7, k),
-        torch.randint(k, (3, 7)),
-        torch.arange(7) < torch.tensor([[7], [1], [4]]),
-    )
-    emissions, tags, mask = (
-        each if batch_first else each.transpose(0, 1).contiguous() for each in (emissions, tags, mask)
+        each if batch_first else each.transpose(0, 1).contiguous()
+        for each in (emissions, tags, mask)
     )
     emissions.requires_grad_()
     results = []
@@ -155,20 +171,30 @@ def test_it_stands_in_for_pytorch_crf(reduction, batch_first, k):
 @each_back_end
 @pytest.mark.parametrize("mask", [[1, 0, 1], [0, 1, 1], [0, 0, 0]])
 def test_masked_tokens_are_as_if_they_were_not_there(mask):
-    crf, emissions, mask = CRF(3, batch_first=True), 9 * torch.randn(1, 3, 3), torch.tensor([mask]).bool()
+    crf = CRF(3, batch_first=True)
+    emissions = 9 * torch.randn(1, 3, 3)
+    mask = torch.tensor([mask]).bool()
     tags, alone = emissions.argmax(-1).masked_fill(~mask, -100), emissions[mask][None]
     for reduction in ("sum", "token_mean"):
         expected = crf(alone, tags[mask][None], reduction=reduction)
-        assert_close([crf(emissions, tags, each, reduction) for each in (mask, None)], [expected] * 2)
+        assert_close(
+            [crf(emissions, tags, each, reduction) for each in (mask, None)], [expected] * 2
+        )
         assert expected <= 0
-    assert crf.decode(emissions, mask) == crf.decode(alone) == [crf.decode_tensor(emissions, mask)[mask].tolist()]
+    assert (
+        crf.decode(emissions, mask)
+        == crf.decode(alone)
+        == [crf.decode_tensor(emissions, mask)[mask].tolist()]
+    )
 
 
 @each_back_end
 def test_a_long_row_in_single_precision_keeps_its_small_loss():
     crf, tags = CRF(4, batch_first=True), torch.randint(4, (1, 60))
     emissions = 1000.0 + 12.0 * torch.nn.functional.one_hot(tags, 4)
-    assert crf(emissions, tags).item() == approx(crf.double()(emissions.double(), tags).item(), abs=5e-4)
+    assert crf(emissions, tags).item() == approx(
+        crf.double()(emissions.double(), tags).item(), abs=5e-4
+    )
 
 
 @each_back_end
@@ -187,7 +213,9 @@ def test_half_precision_is_widened(half):
 @each_back_end
 @pytest.mark.parametrize("bad", [math.nan, math.inf])
 def test_an_overflow_spoils_its_own_row_and_shows(bad):
-    crf, emissions, tags = CRF(3, batch_first=True), torch.randn(2, 4, 3), torch.zeros(2, 4, dtype=torch.long)
+    crf = CRF(3, batch_first=True)
+    emissions = torch.randn(2, 4, 3)
+    tags = torch.zeros(2, 4, dtype=torch.long)
     emissions[1, 2, 1] = bad
     values = crf(emissions.requires_grad_(), tags, reduction="none")
     values.sum().backward()
@@ -213,14 +241,16 @@ def test_constraints_hold_in_the_loss_and_in_decoding():
 
 def test_k_best_and_entities():
     crf = CRF(3, labels=LABELS, constraints="IOB2").double()
-    emissions, mask = (
-        torch.tensor([[0.0, 2, 0], [9, 9, 9], [0, 0, 2], [2, 0, 0]]).double()[:, None],
-        torch.tensor([[1], [0], [1], [1]]),
-    )
+    emissions = torch.tensor([[0.0, 2, 0], [9, 9, 9], [0, 0, 2], [2, 0, 0]]).double()[:, None]
+    mask = torch.tensor([[1], [0], [1], [1]])
     (paths,) = crf.top_k(100, emissions, mask)
     assert [paths[0].tags] == crf.decode(emissions, mask)
     assert sum(math.exp(path.log_probability) for path in paths) == approx(1.0)
-    expected = sum(math.exp(each.log_probability) for each in paths if each.tags[:2] == [1, 2] and each.tags[2] != 2)
+    expected = sum(
+        math.exp(each.log_probability)
+        for each in paths
+        if each.tags[:2] == [1, 2] and each.tags[2] != 2
+    )
     assert crf.entities(emissions, mask) == [[("PER", 0, 3, approx(expected))]]
     assert crf.chain(emissions, mask).marginals() == approx(
         crf.marginals(emissions, mask)[mask.bool()].detach().numpy()
@@ -228,12 +258,18 @@ def test_k_best_and_entities():
 
 
 def test_an_unsupported_derivative_raises():
-    crf, emissions, tags = CRF(3), torch.randn(4, 2, 3, requires_grad=True), torch.randint(3, (4, 2))
+    crf = CRF(3)
+    emissions = torch.randn(4, 2, 3, requires_grad=True)
+    tags = torch.randint(3, (4, 2))
     (first,) = torch.autograd.grad(crf(emissions, tags), emissions, create_graph=True)
     for value in (first[0, 0, 0], crf.marginals(emissions)[0, 0, 0]):
         with pytest.raises(NotImplementedError, match="second derivatives"):
             value.backward()
-    for function in (lambda each: crf(each, tags), crf.marginals, lambda each: log_partition([(["a"], each)])):
+    for function in (
+        lambda each: crf(each, tags),
+        crf.marginals,
+        lambda each: log_partition([(["a"], each)]),
+    ):
         with pytest.raises(NotImplementedError):
             torch.func.jvp(function, (emissions.detach(),), (torch.ones(4, 2, 3),))
     assert_close(torch.func.grad(lambda each: crf(each, tags))(emissions.detach()), first.detach())
@@ -243,7 +279,10 @@ def test_it_compiles_whole():
     crf, tags = CRF(3, labels=LABELS, constraints="IOB2"), torch.randint(2, (4, 2))
 
     def step(emissions):
-        loss = crf(emissions, tags, reduction="token_mean") + log_partition([(["a", "b"], emissions)], {"a": 1}).sum()
+        loss = (
+            crf(emissions, tags, reduction="token_mean")
+            + log_partition([(["a", "b"], emissions)], {"a": 1}).sum()
+        )
         return loss, crf.decode_tensor(emissions), crf.marginals(emissions)
 
     results, emissions = [], torch.randn(4, 2, 3, requires_grad=True)
@@ -272,11 +311,13 @@ from triton.backends.compiler import GPUTarget
 from pgm.nn import on_gpu
 
 types = {"mask": "*u8", "tags": "*i64", "earlier": "*i32", "length": "i32", "k": "i32"}
-variants = [("*fp32", False, False, True, 16), ("*fp64", True, True, False, 4), ("*fp32", False, True, True, 2)]
+variants = [("*fp32", False, False, True, 16), ("*fp64", True, True, False, 4)]
+variants += [("*fp32", False, True, True, 2)]
 for kernel in (on_gpu.forward_sweep, on_gpu.reverse_sweep):
     for floats, *values in variants:
         constants = dict(zip(["MAXIMISE", "OWN_TABLES", "HAS_TAGS", "LANES"], values))
-        signature = {name: "constexpr" if name in constants else types.get(name, floats) for name in kernel.arg_names}
+        known = types | dict.fromkeys(constants, "constexpr")
+        signature = {name: known.get(name, floats) for name in kernel.arg_names}
         source = triton.compiler.ASTSource(kernel, signature, constants)
         assert triton.compile(source, GPUTarget("cuda", 90, 32), {"num_warps": 1}).asm["cubin"]
 """
@@ -285,28 +326,44 @@ for kernel in (on_gpu.forward_sweep, on_gpu.reverse_sweep):
 
 
 @settings(max_examples=30)
-@given(st.lists(st.lists(st.sampled_from("abcd"), unique=True, max_size=3), min_size=1, max_size=5), st.data())
+@given(
+    st.lists(st.lists(st.sampled_from("abcd"), unique=True, max_size=3), min_size=1, max_size=5),
+    st.data(),
+)
 def test_a_graphs_log_partition_matches_enumeration(scopes, data):
-    sizes, names = {"a": 2, "b": 3, "c": 1, "d": 2}, sorted({name for scope in scopes for name in scope})
+    sizes = {"a": 2, "b": 3, "c": 1, "d": 2}
+    names = sorted({name for scope in scopes for name in scope})
     torch.manual_seed(data.draw(st.integers(0, 99)))
-    shapes = [[2] * (number % 2 == 0) + [sizes[name] for name in scope] for number, scope in enumerate(scopes)]
+    shapes = [
+        [2] * (number % 2 == 0) + [sizes[name] for name in scope]
+        for number, scope in enumerate(scopes)
+    ]
     tables = [
-        (torch.randn(shape, dtype=torch.float64) * data.draw(st.sampled_from([1, 900]))).requires_grad_()
+        (
+            torch.randn(shape, dtype=torch.float64) * data.draw(st.sampled_from([1, 900]))
+        ).requires_grad_()
         for shape in shapes
     ]
     seen = {name: torch.randint(sizes[name], (2,)) for name in names if data.draw(st.booleans())}
     terms = []
     for states in product(*(range(sizes[name]) for name in names)):
         at = dict(zip(names, states, strict=True))
-        total = sum(table[..., *map(at.get, scope)] for scope, table in zip(scopes, tables, strict=True))
-        terms.append(total + sum((column == at[name]).double().log() for name, column in seen.items()))
-    ours, expected = log_partition(zip(scopes, tables, strict=True), seen), torch.stack(terms).logsumexp(0)
+        total = sum(
+            table[..., *map(at.get, scope)] for scope, table in zip(scopes, tables, strict=True)
+        )
+        terms.append(
+            total + sum((column == at[name]).double().log() for name, column in seen.items())
+        )
+    ours = log_partition(zip(scopes, tables, strict=True), seen)
+    expected = torch.stack(terms).logsumexp(0)
     assert_close(ours, expected)
     assert_close(*(torch.autograd.grad(each[0] - 2 * each[1], tables) for each in (ours, expected)))
 
 
 MISTAKES = {
-    "row 1 has the tag 3 at position 0": lambda: CRF(3)(torch.zeros(1, 2, 3), torch.tensor([[0, 3]])),
+    "row 1 has the tag 3 at position 0": lambda: CRF(3)(
+        torch.zeros(1, 2, 3), torch.tensor([[0, 3]])
+    ),
     "the last of 3": lambda: CRF(3).decode(torch.zeros(1, 2, 4)),
     "tags must be integers": lambda: CRF(3)(torch.zeros(1, 2, 3), torch.zeros(1, 2)),
     "mask has the shape": lambda: CRF(3).decode(torch.zeros(1, 2, 3), torch.ones(2, 1)),
@@ -314,8 +371,12 @@ MISTAKES = {
     "row 0 break the constraints": lambda: CRF(3, labels=LABELS, constraints="IOB2")(
         torch.zeros(1, 1, 3), torch.tensor([[2]])
     ),
-    "transitions has the shape": lambda: functional.decode(torch.zeros(2, 4, 3), torch.zeros(2, 4, 3, 3)),
-    "'a' has 3 states in factor 1": lambda: log_partition([(["a"], torch.zeros(2)), (["a"], torch.zeros(3))]),
+    "transitions has the shape": lambda: functional.decode(
+        torch.zeros(2, 4, 3), torch.zeros(2, 4, 3, 3)
+    ),
+    "'a' has 3 states in factor 1": lambda: log_partition(
+        [(["a"], torch.zeros(2)), (["a"], torch.zeros(3))]
+    ),
     "the state 2 is given": lambda: log_partition([(["a"], torch.zeros(2))], {"a": 2}),
     "max_work": lambda: log_partition([(["a", "b"], torch.zeros(9, 9))], max_work=5),
 }
@@ -355,11 +416,13 @@ def test_a_gpu_on_which_triton_cannot_launch_gets_the_other_path():
     """Without a GPU the launch really fails, as it does without a C compiler."""
     program = """
 import types, torch
-from pgm.nn import functional, on_cpu
+from pgm.nn import back_ends, functional, on_cpu
 emissions = types.SimpleNamespace(is_cuda=True, shape=(1, 1, 3), device=torch.device("cpu"))
-print(functional._back_end(emissions) is on_cpu)
+print(back_ends.back_end_for(emissions) is on_cpu)
 """
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    process = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    process = subprocess.run(
+        [sys.executable, "-c", program], env=environment, capture_output=True, text=True
+    )
     assert process.stdout == "True\n"
     assert find_spec("triton") is None or "Triton cannot launch" in process.stderr

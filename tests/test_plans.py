@@ -10,7 +10,6 @@ from pytest import approx
 
 import pgm
 from pgm import VariableElimination as VE
-from pgm.inference import solver
 from tests import naive
 from tests.strategies import cases, grid, orders
 
@@ -23,7 +22,10 @@ def test_a_plan_reports_its_order_and_that_orders_width(case, data):
     assert sorted(plan.order, key=repr) == sorted(free, key=repr)
     if isinstance(order, list):
         assert plan.order == [name for name in order if name in free]
-    scopes = [[name for name in scope if name in free and len(case.states[name]) > 1] for scope, _ in case.tables]
+    scopes = [
+        [name for name in scope if name in free and len(case.states[name]) > 1]
+        for scope, _ in case.tables
+    ]
     assert plan.width == naive.induced_width(scopes, plan.order)
     assert str(plan).count("\n") > len(plan.steps) > 0
 
@@ -38,10 +40,14 @@ SCORES = {
 @pytest.mark.parametrize("heuristic", SCORES)
 @pytest.mark.parametrize("seed", range(4))
 def test_a_heuristic_always_takes_a_cheapest_variable(heuristic, seed):
-    graph, sizes = nx.gnm_random_graph(30, 70, seed=seed), np.random.default_rng(seed).integers(2, 6, 30)
+    graph = nx.gnm_random_graph(30, 70, seed=seed)
+    sizes = np.random.default_rng(seed).integers(2, 6, 30)
     variables = [pgm.Variable(name, size) for name, size in enumerate(sizes)]
     graph.remove_nodes_from(list(nx.isolates(graph)))
-    mrf = pgm.MRF(pgm.Factor([variables[a], variables[b]], np.ones((sizes[a], sizes[b]))) for a, b in graph.edges)
+    mrf = pgm.MRF(
+        pgm.Factor([variables[a], variables[b]], np.ones((sizes[a], sizes[b])))
+        for a, b in graph.edges
+    )
 
     def score(name):
         missing = [pair for pair in combinations(graph[name], 2) if not graph.has_edge(*pair)]
@@ -70,11 +76,13 @@ def test_a_part_that_evidence_cuts_off_is_pruned():
     assert len(VE(grid(60, 60)).plan("marginal", (0, 0), given=row).order) == 59
 
 
-def test_a_plan_is_reused_while_only_values_change(ab, monkeypatch):
-    made, make = [], solver.make_plan
-    monkeypatch.setattr(solver, "make_plan", lambda *arguments: made.append(1) or make(*arguments))
-    ve = VE(ab)
-    answers = [ve.marginal("A", given={"B": state}, likelihood={"A": [1, 1 + state]})[0] for state in (0, 1)]
+def test_a_plan_is_reused_while_only_values_change(ab):
+    made = []
+    ve = VE(ab, lambda graph: made.append(graph) or list(graph))
+    answers = [
+        ve.marginal("A", given={"B": state}, likelihood={"A": [1, 1 + state]})[0]
+        for state in (0, 1)
+    ]
     assert answers == approx([54 / 62, 6 / 70])
     assert len(made) == 1
 
@@ -87,11 +95,11 @@ def test_an_order_function_sees_the_questions_graph(ab):
 
 
 @pytest.mark.parametrize("question", ["marginals", "argmax", "log_partition"])
-def test_peak_bytes_is_what_a_run_takes(question):
+def test_peak_bytes_is_what_a_run_takes(question, tune):
     ve = VE(grid(17, 20))
     getattr(VE(grid(6, 6)), question)()
     plan = ve.plan(question)
-    pgm.engine.run._spare.clear()
+    tune(spare_workspaces=0)
     tracemalloc.start()
     getattr(ve, question)()
     peak = tracemalloc.get_traced_memory()[1]
@@ -121,7 +129,12 @@ def test_samples_of_a_wide_dgm_need_no_wide_table():
         (lambda net: VE(net, ["B", "A"]).argmax(["B"]), "maximises 'B' before it sums out 'A'"),
         (lambda net: VE(net, max_memory="lots"), "512MB"),
         (lambda net: VE(net, max_work=3).marginals(), "max_work is 3"),
-        (lambda net: VE(grid(5, 8), max_memory="1MB").marginal([(i, j) for i in range(5) for j in range(4)]), "1 MB"),
+        (
+            lambda net: VE(grid(5, 8), max_memory="1MB").marginal(
+                [(i, j) for i in range(5) for j in range(4)]
+            ),
+            "1 MB",
+        ),
         (lambda net: VE(grid(130, 130)).marginals(), "past any limit"),
         (lambda net: VE(net).sample(10**12), "samples needs"),
         (lambda net: VE(net).sample(5, seed="x"), "seed"),

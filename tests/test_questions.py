@@ -30,7 +30,9 @@ def answer(question, case, joint, *arguments, **options):
 
 @given(cases(), st.data())
 def test_log_partition(case, data):
-    assert_logs_close(engine(data, case).log_partition(**case.evidence), naive.log(case.joint().total))
+    assert_logs_close(
+        engine(data, case).log_partition(**case.evidence), naive.log(case.joint().total)
+    )
 
 
 @given(cases(), st.data())
@@ -58,7 +60,9 @@ def test_max_marginals(case, data):
     if found is not None:
         assert list(found) == (list(case.states) if names is None else names)
         for name, marginal in found.items():
-            assert_logs_close(marginal.log_values, list(map(naive.log, joint.over([name], max).values())))
+            assert_logs_close(
+                marginal.log_values, list(map(naive.log, joint.over([name], max).values()))
+            )
 
 
 @given(cases(), st.data(), st.sampled_from([1, 2, 5, 1000]))
@@ -73,8 +77,13 @@ def test_argmax_and_top_k_of_everything_or_a_subset(case, data, k):
         assert len(set(keys)) == len(keys)
         best = sorted(filter(None, weights.values()), reverse=True)[:k]
         assert_logs_close([each.log_score for each in found], list(map(naive.log, best)))
-        assert_logs_close([each.log_score for each in found], [naive.log(weights[key]) for key in keys])
-        assert_logs_close([each.log_probability for each in found], [naive.log(each / joint.total) for each in best])
+        assert_logs_close(
+            [each.log_score for each in found], [naive.log(weights[key]) for key in keys]
+        )
+        assert_logs_close(
+            [each.log_probability for each in found],
+            [naive.log(each / joint.total) for each in best],
+        )
     else:
         assert not joint.total
 
@@ -88,7 +97,9 @@ def test_samples_follow_the_posterior(case, data):
         assert counts.total() == n
         for key, weight in joint.over(list(columns)).items():
             p = float(weight / joint.total)
-            assert abs(counts[key] - n * p) <= (5 * math.sqrt(n * p * (1 - p)) + 3 if p > 1e-9 else 0.5)
+            assert abs(counts[key] - n * p) <= (
+                5 * math.sqrt(n * p * (1 - p)) + 3 if p > 1e-9 else 0.5
+            )
 
 
 @given(cases(), st.data())
@@ -96,7 +107,9 @@ def test_a_reused_plan_answers_for_the_new_evidence(case, data):
     ve = engine(data, case)
     for _ in range(3):
         case.given = {name: data.draw(st.sampled_from(case.states[name])) for name in case.given}
-        case.likelihood = {name: weights[1:] + weights[:1] for name, weights in case.likelihood.items()}
+        case.likelihood = {
+            name: weights[1:] + weights[:1] for name, weights in case.likelihood.items()
+        }
         joint, name = case.joint(), next(iter(case.states))
         if found := answer(ve.marginal, case, joint, name):
             assert_logs_close(found.log_values, joint.log_posterior([name]))
@@ -105,7 +118,9 @@ def test_a_reused_plan_answers_for_the_new_evidence(case, data):
 @given(cases())
 def test_a_conflict_is_impossible_and_has_nothing_to_spare(case):
     def is_possible(names):
-        parts = ({name: part[name] for name in names if name in part} for part in case.evidence.values())
+        parts = (
+            {name: part[name] for name in names if name in part} for part in case.evidence.values()
+        )
         return naive.Joint(case.states, case.tables, *parts).total > 0
 
     try:
@@ -120,8 +135,12 @@ def test_a_conflict_is_impossible_and_has_nothing_to_spare(case):
 
 
 MIN_SUM = pgm.Semiring(np.minimum, np.add, from_log=np.negative, to_log=np.negative)
-COUNTING = pgm.Semiring(np.add, np.multiply, from_log=lambda logs: (logs > -np.inf).astype(int), to_log=np.log)
-BOOLEAN = pgm.Semiring(np.logical_or, np.logical_and, np.isfinite, lambda truth: np.where(truth, 0.0, -np.inf))
+COUNTING = pgm.Semiring(
+    np.add, np.multiply, from_log=lambda logs: (logs > -np.inf).astype(int), to_log=np.log
+)
+BOOLEAN = pgm.Semiring(
+    np.logical_or, np.logical_and, np.isfinite, lambda truth: np.where(truth, 0.0, -np.inf)
+)
 
 
 @pytest.mark.parametrize(

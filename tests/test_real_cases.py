@@ -1,4 +1,4 @@
-"""Tables of cases as people have them: their spellings, marks, weights and headers, and gates fitted to them."""
+"""Cases as people have them: spellings, marks, weights, headers, and gates fitted to them."""
 
 import csv
 import math
@@ -55,13 +55,18 @@ def test_undeclared_spellings_stay_apart(states):
 @pytest.mark.parametrize(
     "frame",
     [
-        pd.DataFrame({"A": pd.Categorical(["high", "low", None], ["low", "mid", "high"], ordered=True)}),
+        pd.DataFrame(
+            {"A": pd.Categorical(["high", "low", None], ["low", "mid", "high"], ordered=True)}
+        ),
         pl.DataFrame({"A": ["high", "low", None]}, {"A": pl.Enum(["low", "mid", "high"])}),
     ],
 )
 def test_categories_are_states_in_their_order(frame):
     table = fitted(frame)
-    assert (list(table), list(table.values())) == (["low", "mid", "high"], approx([0.5, 0, 0.5], abs=1e-4))
+    assert (list(table), list(table.values())) == (
+        ["low", "mid", "high"],
+        approx([0.5, 0, 0.5], abs=1e-4),
+    )
 
 
 @pytest.mark.parametrize("suffix", ["json", "bif", "net", "xml"])
@@ -82,7 +87,11 @@ def test_the_usual_marks_are_missing_values(mark):
         assert net.factors[0].to_dict() == approx({"x": 1 / 3, "y": 2 / 3}, abs=1e-4)
         assert repr(mark) in repr(net.report)
         assert fitted(data, missing=mark) == net.factors[0].to_dict()
-        assert fitted(data, missing=[])[mark] == fitted(data, states={"A": ["x", "y", mark]})[mark] == 0.25
+        assert (
+            fitted(data, missing=[])[mark]
+            == fitted(data, states={"A": ["x", "y", mark]})[mark]
+            == 0.25
+        )
 
 
 def test_a_state_that_pandas_lost_is_named():
@@ -91,7 +100,9 @@ def test_a_state_that_pandas_lost_is_named():
         pgm.fit(net, pd.read_csv(saved("A\nNone\nSome\n")))
 
 
-@pytest.mark.parametrize("values", [np.linspace(1, 9, 750), np.arange(750), np.linspace(1, 9, 750).astype(str)])
+@pytest.mark.parametrize(
+    "values", [np.linspace(1, 9, 750), np.arange(750), np.linspace(1, 9, 750).astype(str)]
+)
 def test_measurements_are_not_states(values):
     with pytest.raises(pgm.InvalidModel, match="'A' has 750 different numbers.*bin them"):
         fitted({"A": values})
@@ -104,7 +115,10 @@ def test_rows_have_weights():
         assert fitted(saved(f"// from Netica\nIDnum {heading} A\n1 9 yes\n2 1 no\n")) == expected
         assert fitted({"A": ["yes", "no"], heading: [9, 1]}) == expected
     assert fitted(pd.DataFrame({"A": ["yes", "no"], "n": [9, 1]}), weights="n") == expected
-    assert fitted(pd.DataFrame({"A": ["yes", "no"]}, ["p", "q"]), weights=pd.Series({"q": 1, "p": 9})) == expected
+    assert (
+        fitted(pd.DataFrame({"A": ["yes", "no"]}, ["p", "q"]), weights=pd.Series({"q": 1, "p": 9}))
+        == expected
+    )
     assert fitted("cases.csv", ignore="_weight", weights=[0.9, 0.1]) == expected
     with pytest.raises(pgm.FormatError, match="line 3: a weight must be"):
         fitted(saved("A,NumCases\nyes,1\nno,-1\n"))
@@ -116,31 +130,43 @@ def test_a_weight_counts_as_that_many_rows(model):
     frame = pd.DataFrame(VE(GARDEN).sample(80, seed=0)).mask(random.random((80, 5)) < 0.1)
     counts = random.integers(0, 4, 80)
     repeated = frame.loc[frame.index.repeat(counts)]
-    weighted, plain = (pgm.fit(model, frame, weights=counts, pseudocount=1), pgm.fit(model, repeated, pseudocount=1))
+    weighted = pgm.fit(model, frame, weights=counts, pseudocount=1)
+    plain = pgm.fit(model, repeated, pseudocount=1)
     assert weighted.report.history[-1] == approx(plain.report.history[-1])
-    assert VE(weighted).marginal("Lawn").values == approx(VE(plain).marginal("Lawn").values, abs=1e-5)
+    assert VE(weighted).marginal("Lawn").values == approx(
+        VE(plain).marginal("Lawn").values, abs=1e-5
+    )
     assert pgm.g_tests(GARDEN, frame, weights=counts) == pgm.g_tests(GARDEN, repeated)
 
 
 def test_columns_from_several_sources_line_up_by_their_row_labels():
     a = pd.Series(["x", "y"], ["p", "q"])
-    assert pgm.fit(pgm.DGM.from_graph([("A", "B")]), {"A": a, "B": a[::-1]}).factors[1]["x", "x"] == 1
+    assert (
+        pgm.fit(pgm.DGM.from_graph([("A", "B")]), {"A": a, "B": a[::-1]}).factors[1]["x", "x"] == 1
+    )
 
 
 def test_every_function_takes_the_same_options():
     path = saved("Rain\nRain;Street;Lawn;n\nyes;wet;é;3\nno;dry;é;5\n-;dry;é;1\n".encode("cp1252"))
     options = {"missing": "-", "encoding": "cp1252", "header": 2, "ignore": "Lawn", "weights": "n"}
-    ve, chain = VE(GARDEN), pgm.DGM.from_parents({"Rain": [], "Street": [], "Lawn": []}, {"Lawn": 2})
+    ve = VE(GARDEN)
+    chain = pgm.DGM.from_parents({"Rain": [], "Street": [], "Lawn": []}, {"Lawn": 2})
     assert ve.marginals_batch(path, **options)["Rain"][0].tolist() == [0, 1]
     assert ve.argmax_batch(path, **options).assignment["Rain"].tolist() == ["yes", "no", "no"]
     assert ve.log_partition_batch(path, **options)[2] == approx(ve.log_partition({"Street": "dry"}))
-    assert pgm.g_test(path, "Rain", "Street", **options).n_rows == pgm.g_tests(chain, path, **options)[0].n_rows == 8
+    assert (
+        pgm.g_test(path, "Rain", "Street", **options).n_rows
+        == pgm.g_tests(chain, path, **options)[0].n_rows
+        == 8
+    )
     assert fitted(path, chain, **options)["yes"] == approx(3 / 8, abs=1e-3)
 
 
 @pytest.fixture
 def numbered():
-    mrf = pgm.MRF([pgm.Factor([pgm.Variable(n, 2) for n in range(3)], np.arange(1, 9).reshape(2, 2, 2))])
+    mrf = pgm.MRF(
+        [pgm.Factor([pgm.Variable(n, 2) for n in range(3)], np.arange(1, 9).reshape(2, 2, 2))]
+    )
     return VE(mrf)
 
 
@@ -152,19 +178,26 @@ def test_a_row_of_numbers_is_not_taken_for_the_header(numbered):
     assert len(numbered.log_partition_batch("cases.csv", header=2)) == 1
 
 
-@pytest.mark.parametrize("title", ["Rain", "Rain,,", "Rain, 2024", "Survey of 2024, first wave", '"A\ntitle"'])
+@pytest.mark.parametrize(
+    "title", ["Rain", "Rain,,", "Rain, 2024", "Survey of 2024, first wave", '"A\ntitle"']
+)
 def test_a_title_is_not_taken_for_the_header(title):
     assert len(VE(GARDEN).log_partition_batch(saved(f"{title}\nRain,Lawn\nyes,wet\n"))) == 1
 
 
 def test_a_quoted_heading_may_hold_a_line_break():
     assert fitted(saved('"first\nremark",A\n"a\nb",yes\n')) == {"yes": 1.0}
-    assert fitted(saved('"two\nlines"\nyes\n'), pgm.DGM.from_parents({"two\nlines": []})) == {"yes": 1.0}
+    assert fitted(saved('"two\nlines"\nyes\n'), pgm.DGM.from_parents({"two\nlines": []})) == {
+        "yes": 1.0
+    }
 
 
 def test_a_very_wide_file():
     """Its header has 1.4 MB."""
-    names = [f"a_rather_long_name_of_a_variable_that_somebody_measured_once_number_{n}" for n in range(20_000)]
+    names = [
+        f"a_rather_long_name_of_a_variable_that_somebody_measured_once_number_{n}"
+        for n in range(20_000)
+    ]
     net = pgm.DGM.from_parents(dict.fromkeys(names, ()))
     rows = [["id", *names], *([row, *[row % 2] * len(names)] for row in range(4))]
     with open("wide.csv", "w", newline="") as file:
@@ -188,10 +221,18 @@ def test_a_column_that_is_asked_about_can_be_left_out(capsys):
     frame = pd.DataFrame({"Rain": ["no", "yes"], "Street": ["wet", "dry"]})
     with pytest.warns(UserWarning, match="every row shows 'Rain'.*ignore="):
         VE(GARDEN).argmax_batch(frame, ["Rain"])
-    assert VE(GARDEN).argmax_batch(frame, ["Rain"], ignore="Rain").assignment["Rain"].tolist() == ["yes", "no"]
+    assert VE(GARDEN).argmax_batch(frame, ["Rain"], ignore="Rain").assignment["Rain"].tolist() == [
+        "yes",
+        "no",
+    ]
     frame.to_csv("cases.csv", index=False)
-    assert "every row shows 'Rain'" in command("query example:garden Rain --argmax --rows cases.csv", capsys)[2]
-    _, out, errors = command("query example:garden Rain --argmax --rows cases.csv --ignore Rain", capsys)
+    assert (
+        "every row shows 'Rain'"
+        in command("query example:garden Rain --argmax --rows cases.csv", capsys)[2]
+    )
+    _, out, errors = command(
+        "query example:garden Rain --argmax --rows cases.csv --ignore Rain", capsys
+    )
     assert ([row[::2] for row in csv.reader(out.splitlines())], errors) == (
         [["Rain", "argmax(Rain)"], ["no", "yes"], ["yes", "no"]],
         "",
@@ -251,7 +292,9 @@ def test_an_argument_that_would_do_nothing_is_refused():
         lambda: pgm.fit(2, "ab", ignore="A"),
         lambda: VE(GARDEN).marginals_batch({"Rain": ["no"]}, weights=[2]),
         lambda: VE(GARDEN).plan("log_partition", "Rain"),
-        lambda: VE(GARDEN).independent("Rain", "Lawn", {"Season": "dry"}, context={"Season": "rainy"}),
+        lambda: VE(GARDEN).independent(
+            "Rain", "Lawn", {"Season": "dry"}, context={"Season": "rainy"}
+        ),
     ):
         with pytest.raises(pgm.InvalidQuestion):
             call()
@@ -283,7 +326,9 @@ def gated(gate, n_parents, parent_states=2, child_states=2):
 @pytest.mark.parametrize("last", [0, None])
 def test_logic_gates_are_kept_through_a_file_and_a_fit(gate, last):
     pgm.save(gated(gate, 2), "net.json")
-    net = pgm.fit(pgm.load("net.json"), {0: [0, 1, 0], 1: [1, 0, last], "Child": [0, 0, 0]}, pseudocount=1)
+    net = pgm.fit(
+        pgm.load("net.json"), {0: [0, 1, 0], 1: [1, 0, last], "Child": [0, 0, 0]}, pseudocount=1
+    )
     assert net.factors[-1].values[..., 1].tolist() == [[0, 0], [0, 1]]
     assert net.factors[0][1] == approx(2 / 5)
     with pytest.raises(pgm.ImpossibleEvidence, match="row 1 contradicts a gate.*Child=1"):
@@ -297,7 +342,10 @@ def test_a_noisy_or_stays_one_and_learns_its_strengths(share_missing):
     frame = frame.mask(np.random.default_rng(0).random(frame.shape) < share_missing)
     net = pgm.fit(gated(pgm.NoisyOr(0.9), 6, 3), frame, tolerance=1e-6)
     stays_off = net.factors[-1].values[..., 0]
-    found = [[1 - stays_off[tuple(row * on)] / stays_off.flat[0] for row in np.eye(6, dtype=int)] for on in (1, 2)]
+    found = [
+        [1 - stays_off[tuple(row * on)] / stays_off.flat[0] for row in np.eye(6, dtype=int)]
+        for on in (1, 2)
+    ]
     assert found[0] == approx(found[1])
     assert found[0] == approx(strengths, abs=0.04)
     assert (np.diff(net.report.history) > -1e-6).all()
@@ -317,6 +365,8 @@ def test_a_noisy_max_and_a_gate_of_forty_parents_are_fitted():
 
 def test_the_advice_of_a_refused_fit_can_be_followed():
     cases = {"Rain": ["no", None, "yes"], "Lawn": ["wet", "dry", "dry"]}
-    with pytest.raises(pgm.TooLarge, match="max_work is 1; raise that limit, give the graph fewer edges"):
+    with pytest.raises(
+        pgm.TooLarge, match="max_work is 1; raise that limit, give the graph fewer edges"
+    ):
         pgm.fit(GARDEN, cases, max_work=1)
     assert pgm.fit(GARDEN, cases, max_work=1e6).report.converged

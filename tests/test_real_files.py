@@ -41,7 +41,8 @@ def xdsl(nodes):
 
 def test_strengths_give_each_states_row():
     net = xdsl(
-        '<cpt id="A"><state id="a"/><state id="b"/><state id="c"/><probabilities>.2 .3 .5</probabilities></cpt>'
+        '<cpt id="A"><state id="a"/><state id="b"/><state id="c"/><probabilities>.2 '
+        ".3 .5</probabilities></cpt>"
         '<noisymax id="B"><state id="yes"/><state id="no"/><parents>A</parents>'
         "<strengths>2 0 1</strengths><parameters>.9 .1 .4 .6 0 1 0 1</parameters></noisymax>"
     )
@@ -50,7 +51,10 @@ def test_strengths_give_each_states_row():
 
 def test_states_that_are_intervals():
     states = '<state id=""/>' * 2
-    net = xdsl(f'<cpt id="A">{states}<intervals>0 30 inf</intervals><probabilities>.2 .8</probabilities></cpt>')
+    net = xdsl(
+        f'<cpt id="A">{states}<intervals>0 30 inf</intervals><probabilities>.2 '
+        ".8</probabilities></cpt>"
+    )
     assert net.factors[0].to_dict() == {"0 - 30": 0.2, "30 - inf": 0.8}
 
 
@@ -62,7 +66,9 @@ def test_public_files_of_these_kinds():
     ]
     assert [len(net.variables) for net in nets] == [70, 5, 4]
     ve = VE(pgm.load(DATA / "more/noisymax_proximity.xdsl"))
-    assert ve.marginal("OpenSpacePotentialValue").values[:2] == approx([0.113401, 0.161031], abs=1e-6)
+    assert ve.marginal("OpenSpacePotentialValue").values[:2] == approx(
+        [0.113401, 0.161031], abs=1e-6
+    )
 
 
 NODE, POTENTIAL = 'node A { states = ("a" "b"); }\n', "potential (A) { data = (1 3); }\n"
@@ -72,11 +78,20 @@ NODE, POTENTIAL = 'node A { states = ("a" "b"); }\n', "potential (A) { data = (1
     ("text", "states"),
     [
         (NODE.replace('"a"', r'"a\nb\"\\"') + POTENTIAL, ('a\nb"\\', "b")),
-        (NODE.replace("}", 'States = "mine"; }') + POTENTIAL.replace("}", 'DATA = "mine"; }'), ("a", "b")),
+        (
+            NODE.replace("}", 'States = "mine"; }') + POTENTIAL.replace("}", 'DATA = "mine"; }'),
+            ("a", "b"),
+        ),
         ((NODE + POTENTIAL).upper(), ("A", "B")),
         (NODE.replace('("a" "b")', "(0 1 )") + POTENTIAL, ("0", "1")),
-        (NODE + POTENTIAL.replace("data", 'model_data = (if (B == "x", C >= 1, C = 2)); data'), ("a", "b")),
-        (f'class c\n{{\n inputs = (); HR_Desc = "}}";\n{NODE}{POTENTIAL}}} % class c\n', ("a", "b")),
+        (
+            NODE + POTENTIAL.replace("data", 'model_data = (if (B == "x", C >= 1, C = 2)); data'),
+            ("a", "b"),
+        ),
+        (
+            f'class c\n{{\n inputs = (); HR_Desc = "}}";\n{NODE}{POTENTIAL}}} % class c\n',
+            ("a", "b"),
+        ),
     ],
 )
 def test_dialects_of_net(text, states):
@@ -113,7 +128,9 @@ def test_a_number_too_small_for_a_float_keeps_its_logarithm(suffix):
 
 
 def test_a_number_too_large_for_a_float_keeps_its_logarithm():
-    assert VE(loaded("uai", "MARKOV 1 2 1 1 0 2 1e400 0")).log_partition() == approx(400 * math.log(10))
+    assert VE(loaded("uai", "MARKOV 1 2 1 1 0 2 1e400 0")).log_partition() == approx(
+        400 * math.log(10)
+    )
 
 
 @pytest.mark.parametrize(
@@ -129,11 +146,15 @@ def test_a_number_too_large_for_a_float_keeps_its_logarithm():
 )
 def test_every_encoding_that_python_knows(encoding, state):
     assert (
-        loaded("bif", BIF.replace("x,", f"{state},").encode(encoding), encoding=encoding).variables["A"].states[0]
+        loaded("bif", BIF.replace("x,", f"{state},").encode(encoding), encoding=encoding)
+        .variables["A"]
+        .states[0]
         == state
     )
     Path("cases.csv").write_text(f"A\n{state}\n", encoding)
-    assert pgm.fit(pgm.DGM.from_parents({"A": []}), "cases.csv", encoding=encoding).variables["A"].states == (state,)
+    assert pgm.fit(pgm.DGM.from_parents({"A": []}), "cases.csv", encoding=encoding).variables[
+        "A"
+    ].states == (state,)
     Path("corpus.txt").write_text(f"{state} O\n", encoding)
     assert pgm.load_corpus("corpus.txt", encoding=encoding)[0] == [[state]]
 
@@ -141,13 +162,22 @@ def test_every_encoding_that_python_knows(encoding, state):
 def test_xml_in_a_declared_encoding_of_several_bytes():
     text = '<?xml version="1.0" encoding="Shift_JIS"?><smile><nodes><cpt id="雨"><state id="a"/>'
     assert (
-        "雨" in loaded("xdsl", f"{text}<probabilities>1</probabilities></cpt></nodes></smile>".encode("sjis")).variables
+        "雨"
+        in loaded(
+            "xdsl", f"{text}<probabilities>1</probabilities></cpt></nodes></smile>".encode("sjis")
+        ).variables
     )
 
 
 @pytest.mark.parametrize(
     ("suffix", "name", "states"),
-    [("xdsl", "2nd", "ab"), ("xdsl", "_x", "ab"), ("xdsl", "A", "12"), ("xdsl", "A", "a"), ("net", "node", "ab")],
+    [
+        ("xdsl", "2nd", "ab"),
+        ("xdsl", "_x", "ab"),
+        ("xdsl", "A", "12"),
+        ("xdsl", "A", "a"),
+        ("net", "node", "ab"),
+    ],
 )
 def test_what_a_formats_owner_refuses_is_refused(suffix, name, states):
     net = pgm.DGM()
@@ -169,14 +199,20 @@ def test_json_is_advised_only_where_it_would_do():
     [
         ({"type": "or"}, ["failed", "ok"], 0.0001),
         ({"type": "and"}, ["OK", "F"], 0.0001),
-        ({"type": "noisy_or", "strengths": 1, "off": [[name, "ok"] for name in "ABC"]}, ["failed", "ok"], 0.0199),
+        (
+            {"type": "noisy_or", "strengths": 1, "off": [[name, "ok"] for name in "ABC"]},
+            ["failed", "ok"],
+            0.0199,
+        ),
         ({"type": "noisy_max", "effects": [[[1, 0], [0, 1]]] * 2}, ["yes", "no"], 0.0001),
     ],
 )
 def test_a_gate_of_version_1_means_what_it_meant(gate, states, expected):
     variables = [{"name": name, "states": states, "table": [0.01, 0.99]} for name in "AB"]
     variables.append({"name": "C", "states": states, "parents": ["A", "B"], "gate": gate})
-    net = loaded("json", json.dumps({"format": "pgm", "version": 1, "kind": "dgm", "variables": variables}))
+    net = loaded(
+        "json", json.dumps({"format": "pgm", "version": 1, "kind": "dgm", "variables": variables})
+    )
     pgm.save(net, "again.json")
     for each in (net, pgm.load("again.json")):
         assert VE(each).marginal("C").values[0] == approx(expected)
@@ -198,7 +234,9 @@ def test_standard_output_is_appended_to():
     Path("log.txt").write_text("before\n")
     with open("log.txt", "a") as log:
         subprocess.run(
-            [*PGM, *["sample", "example:garden", "Rain", "-n", "1", "-o", "/dev/stdout"]], stdout=log, check=True
+            [*PGM, *["sample", "example:garden", "Rain", "-n", "1", "-o", "/dev/stdout"]],
+            stdout=log,
+            check=True,
         )
     assert Path("log.txt").read_text().split()[:2] == ["before", "Rain"]
 
@@ -230,14 +268,20 @@ def test_a_protected_file_is_not_replaced(open_folder):
     assert (file.read_text(), os.listdir(open_folder)) == ("mine", ["m.json"])
 
 
-@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="only an administrator can make another's file")
+@pytest.mark.skipif(
+    os.name != "posix" or os.geteuid() != 0, reason="only an administrator can make another's file"
+)
 @pytest.mark.parametrize("user", [0, 1234])
 def test_a_file_keeps_its_owner_and_mode(user, open_folder):
     (file := open_folder / "m.json").write_text("theirs " * 1000)
     os.chown(file, 4321, 4321)
     file.chmod(0o666)
     assert save_as_user(user, file) == ""
-    assert (file.stat().st_uid, file.stat().st_mode & 0o777, os.listdir(open_folder)) == (4321, 0o666, ["m.json"])
+    assert (file.stat().st_uid, file.stat().st_mode & 0o777, os.listdir(open_folder)) == (
+        4321,
+        0o666,
+        ["m.json"],
+    )
     assert pgm.load(file).factors == GARDEN.factors
 
 
@@ -254,7 +298,9 @@ def test_a_signal_leaves_no_draft(name):
     os.mkfifo("cases")
     command = [*PGM, *["query", "example:garden", "--rows", "cases", "-o", "out.csv"]]
     with (
-        subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.Signals[name], signal.SIG_DFL)) as process,
+        subprocess.Popen(
+            command, preexec_fn=lambda: signal.signal(signal.Signals[name], signal.SIG_DFL)
+        ) as process,
         open("cases", "w") as pipe,
     ):
         pipe.write("Season,Rain,Sprinkler,Lawn,Street\n" + "dry,,,,\n" * 10_000)

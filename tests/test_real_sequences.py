@@ -26,11 +26,18 @@ def saved(text, name="corpus.txt"):
 def test_bmes_is_a_scheme():
     assert evaluate([["B-LOC", "M-LOC", "E-LOC"]], [["B-LOC", "O", "E-LOC"]]).entities.f1 == 0
     chain = pgm.Chain(np.zeros((3, 4)), None, labels=["B", "M", "E", "S"]).constrain("BMES")
-    assert sorted("".join(each.assignment) for each in chain.top_k(9)) == ["BES", "BME", "SBE", "SSS"]
+    assert sorted("".join(each.assignment) for each in chain.top_k(9)) == [
+        "BES",
+        "BME",
+        "SBE",
+        "SSS",
+    ]
     assert chain.entity_probability(0, 3, "") == approx(0.25)
 
 
-@pytest.mark.parametrize("labels", ["B M E S", "PER-B PER-I O LOC-B", "b-per i-per o b-loc", "B_X M_X E_X W_X"])
+@pytest.mark.parametrize(
+    "labels", ["B M E S", "PER-B PER-I O LOC-B", "b-per i-per o b-loc", "B_X M_X E_X W_X"]
+)
 def test_other_spellings_of_entities(labels):
     result = evaluate([labels.split()], [labels.split()])
     assert (result.entities.f1, result.entities.gold) == (1, 2)
@@ -49,7 +56,9 @@ def test_parts_of_speech_have_an_accuracy_and_no_f1():
         entity_f1_score(labels, labels)
 
 
-@pytest.mark.parametrize(("gold", "predicted"), [("B-X I-X O B-Y", "I-X I-X O B-Y"), ("B-X E-X S-Y", "B-X I-X S-Y")])
+@pytest.mark.parametrize(
+    ("gold", "predicted"), [("B-X I-X O B-Y", "I-X I-X O B-Y"), ("B-X E-X S-Y", "B-X I-X S-Y")]
+)
 def test_strict_scores_count_only_well_formed_entities(gold, predicted, run):
     pair = [gold.split()], [predicted.split()]
     assert (entity_f1_score(*pair), entity_f1_score(*pair, strict=True)) == (1, approx(2 / 3))
@@ -74,15 +83,26 @@ def test_an_outlier_leaves_the_other_states_variances_alone(is_labelled, n_coord
         assert (np.diff(hmm.report.history) > -1e-6).all()
 
 
-READINGS = np.random.default_rng(0).normal(1000 + 2000 * (np.arange(400) // 50 % 2), 80).round().astype(int)
+READINGS = (
+    np.random.default_rng(0)
+    .normal(1000 + 2000 * (np.arange(400) // 50 % 2), 80)
+    .round()
+    .astype(int)
+)
 
 
-@pytest.mark.parametrize("x", [READINGS, READINGS.tolist(), pd.Series([None, *READINGS], dtype="Int64")])
+@pytest.mark.parametrize(
+    "x", [READINGS, READINGS.tolist(), pd.Series([None, *READINGS], dtype="Int64")]
+)
 def test_whole_readings_need_their_kind_of_emissions(x):
     with pytest.raises(pgm.InvalidQuestion, match="emissions="):
         pgm.fit(2, x)
-    assert np.sort(pgm.fit(2, x, emissions="gaussian").emissions.means) == approx([1000, 3000], abs=20)
-    assert len(pgm.fit(2, x, emissions="categorical", tolerance=None, max_iterations=1).symbols) > 100
+    assert np.sort(pgm.fit(2, x, emissions="gaussian").emissions.means) == approx(
+        [1000, 3000], abs=20
+    )
+    assert (
+        len(pgm.fit(2, x, emissions="categorical", tolerance=None, max_iterations=1).symbols) > 100
+    )
 
 
 def test_small_codes_with_a_gap_stay_symbols():
@@ -121,8 +141,12 @@ def test_observations_in_a_column_or_a_nullable_frame():
         assert table.log_likelihood(x) == approx(math.log(0.14))
     normal = pgm.HMM([1], [[1]], pgm.Gaussian([[0, 0]], [[1, 1]]))
     frame = pd.DataFrame({"x": [0.5, None, 0.1], "y": [0.2, 1.5, None]}, dtype="Float64")
-    assert normal.log_likelihood(frame) == normal.log_likelihood(frame.to_numpy(float, na_value=np.nan))
-    assert normal.log_likelihood([[0.5, -999]], missing=-999) == normal.log_likelihood([[0.5, np.nan]])
+    assert normal.log_likelihood(frame) == normal.log_likelihood(
+        frame.to_numpy(float, na_value=np.nan)
+    )
+    assert normal.log_likelihood([[0.5, -999]], missing=-999) == normal.log_likelihood(
+        [[0.5, np.nan]]
+    )
     assert pgm.fit(1, frame).emissions.means.tolist() == [[approx(0.3), approx(0.85)]]
 
 
@@ -130,7 +154,11 @@ def test_a_mark_for_a_missing_symbol():
     hmm = pgm.fit(1, "ACNNGTAN", missing="N")
     assert (hmm.symbols, hmm.emissions[0].tolist()) == (tuple("ACGT"), approx([0.4, 0.2, 0.2, 0.2]))
     pgm.save(hmm, "dna.pgm")
-    assert pgm.load("dna.pgm").log_likelihood("ANA") == hmm.log_likelihood("A-A", missing="-") == approx(math.log(0.16))
+    assert (
+        pgm.load("dna.pgm").log_likelihood("ANA")
+        == hmm.log_likelihood("A-A", missing="-")
+        == approx(math.log(0.16))
+    )
     with pytest.raises(pgm.InvalidQuestion, match="'A' cannot be both"):
         hmm.marginals("AC", missing="A")
 
@@ -154,7 +182,11 @@ def test_the_labels_column_can_be_named(run):
     run("train corpus.txt --label 1 -o tagger.pgm")
     assert pgm.load("tagger.pgm").classes_ == ["B-LOC", "I-LOC", "O"]
     run("tag tagger.pgm corpus.txt -o tagged.txt")
-    for line in ("corpus.txt --model tagger.pgm", "tagged.txt --label 1", "corpus.txt tagged.txt --label 1"):
+    for line in (
+        "corpus.txt --model tagger.pgm",
+        "tagged.txt --label 1",
+        "corpus.txt tagged.txt --label 1",
+    ):
         assert run(f"score {line}").startswith("accuracy 100.00%")
 
 
@@ -187,7 +219,9 @@ def test_a_corpus_is_told_from_its_lines_or_else_asked_about(text, labels):
 
 
 def test_an_underscore_for_a_part_of_speech_is_unknown():
-    x, y = pgm.load_corpus(saved("1\tHi\t_\tINTJ\t_\t_\t_\t_\t_\t_\n2\tyou\t_\t_\t_\t_\t_\t_\t_\t_\n"))
+    x, y = pgm.load_corpus(
+        saved("1\tHi\t_\tINTJ\t_\t_\t_\t_\t_\t_\n2\tyou\t_\t_\t_\t_\t_\t_\t_\t_\n")
+    )
     assert y == [["INTJ", None]]
     assert pgm.CRF().fit(x, y).classes_ == ["INTJ"]
     assert evaluate(y, [["INTJ", "PRON"]]).accuracy == 1
@@ -209,7 +243,11 @@ def test_text_without_spaces_is_tagged_by_characters(run):
 def test_a_path_forced_through_a_huge_penalty(penalty):
     chain = pgm.Chain([[0, -np.inf], [-np.inf, 0]], [[0, penalty], [0, 0]])
     assert chain.pair_marginals().tolist() == [[[0, 1], [0, 0]]]
-    assert (chain.marginals().tolist(), chain.entropy(), chain.log_partition()) == ([[1, 0], [0, 1]], 0, penalty)
+    assert (chain.marginals().tolist(), chain.entropy(), chain.log_partition()) == (
+        [[1, 0], [0, 1]],
+        0,
+        penalty,
+    )
 
 
 def peak_bytes(call):
@@ -227,11 +265,14 @@ def refused(call):
 
 
 @pytest.mark.parametrize(
-    "question", ["log_partition", "marginals", "pair_marginals", "argmax", "max_marginals", "entropy"]
+    "question",
+    ["log_partition", "marginals", "pair_marginals", "argmax", "max_marginals", "entropy"],
 )
 def test_a_chains_tables_count_against_its_memory_limit(question):
     def ask(n_labels, limit):
-        return getattr(pgm.Chain(np.zeros((3, n_labels)), None, markov_order=2, max_memory=limit), question)()
+        return getattr(
+            pgm.Chain(np.zeros((3, n_labels)), None, markov_order=2, max_memory=limit), question
+        )()
 
     assert peak_bytes(lambda: refused(lambda: ask(300, "10MB"))) < 1e6
     ask(60, None)  # loads the kernels
@@ -241,7 +282,12 @@ def test_a_chains_tables_count_against_its_memory_limit(question):
 
 def test_an_hmm_tagger_keeps_to_its_memory_limit():
     tagger = pgm.HMMTagger().fit([[f"w{n}" for n in range(100)]], [list(range(100))])
-    assert peak_bytes(lambda: refused(lambda: tagger.set_params(max_memory="50MB").predict([["w1"] * 39]))) < 50e6
+    assert (
+        peak_bytes(
+            lambda: refused(lambda: tagger.set_params(max_memory="50MB").predict([["w1"] * 39]))
+        )
+        < 50e6
+    )
 
 
 @pytest.mark.parametrize(
@@ -266,5 +312,7 @@ def test_a_gate_of_many_levels_takes_only_its_tables_room():
     net, same = pgm.DGM(), np.eye(900)
     for name in "AB":
         net.add(name, 900, np.full(900, 1 / 900))
-    assert peak_bytes(lambda: net.add("C", 900, pgm.NoisyMax([same]), parents=["A"])) < 8 * same.nbytes
+    assert (
+        peak_bytes(lambda: net.add("C", 900, pgm.NoisyMax([same]), parents=["A"])) < 8 * same.nbytes
+    )
     refused(lambda: net.add("D", 900, pgm.NoisyMax([same, same]), parents=["A", "B"]))

@@ -9,17 +9,17 @@ from pathlib import Path
 import pytest
 
 import pgm
-from pgm.engine import machine
+from pgm.runtime import machine
 
 # One small kernel, compiled for as many types as the program's arguments name.
 COMPILING = """
 import sys, numpy as np
 from numba.core import event
-from pgm.engine.chain import trellis
+from pgm.engine.chain import layout
 with event.install_recorder("numba:compile") as recorder:
     for kind in sys.argv[1:]:
-        rows = trellis.Rows(np.array([1, 3], kind), np.empty(2, kind), np.empty(1), np.empty(1))
-        trellis._shift_rows(rows, 2, 0, 1)
+        rows = layout.ScoreRows(np.array([1, 3], kind), np.empty(2, kind), np.empty(1), np.empty(1))
+        layout.shift_rows(rows, 2, 0, 1)
         assert rows.plain.tolist() == [-2, 0]
 print(len(recorder.buffer) > 0)
 """
@@ -27,13 +27,18 @@ TYPES = ["float64", "float32", "int64", "int32"]
 
 
 def start(program, *arguments, **environment):
-    command, pipes = [sys.executable, "-c", program, *arguments], dict.fromkeys(["stdout", "stderr"], subprocess.PIPE)
+    command = [sys.executable, "-c", program, *arguments]
+    pipes = dict.fromkeys(["stdout", "stderr"], subprocess.PIPE)
     inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-    return subprocess.Popen(command, env=inherited | environment, cwd=environment.get("PYTHONPATH"), text=True, **pipes)
+    return subprocess.Popen(
+        command, env=inherited | environment, cwd=environment.get("PYTHONPATH"), text=True, **pipes
+    )
 
 
 def copy_of_package(folder):
-    return shutil.copytree(Path(pgm.__file__).parent, folder / "pgm", ignore=shutil.ignore_patterns("__pycache__"))
+    return shutil.copytree(
+        Path(pgm.__file__).parent, folder / "pgm", ignore=shutil.ignore_patterns("__pycache__")
+    )
 
 
 def printed(process):
@@ -46,7 +51,8 @@ def test_small_jobs_load_no_heavy_library(tmp_path):
     program = """
 import sys, pgm, pgm.cli
 net = pgm.load("example:garden")
-pgm.VariableElimination(net).argmax().log_probability, pgm.LoopyBP(net).marginals(), net.separated("Rain", "Lawn")
+pgm.VariableElimination(net).argmax().log_probability
+pgm.LoopyBP(net).marginals(), net.separated("Rain", "Lawn")
 pgm.HMM([1], [[1]], [[1]]).marginals([0]), pgm.HMMTagger().fit([["a"]], [["A"]]).predict([["b"]])
 print(*{"numba", "networkx", "scipy", "torch", "sklearn", "distributed"} & set(sys.modules))
 """
@@ -54,7 +60,9 @@ print(*{"numba", "networkx", "scipy", "torch", "sklearn", "distributed"} & set(s
 
 
 def test_interrupts_at_random_moments():
-    process = start("from tests.interrupting import main; main(39)", PYTHONPATH=str(Path(__file__).parents[1]))
+    process = start(
+        "from tests.interrupting import main; main(39)", PYTHONPATH=str(Path(__file__).parents[1])
+    )
     assert int(printed(process).split()[0]) > 10
 
 
@@ -63,18 +71,23 @@ def test_a_thread_that_outlives_the_main_one():
 import threading, numpy as np, pgm
 def ask():
     threading.main_thread().join()
-    print(pgm.Chain(np.zeros((200_000, 16)), None, lengths=[1000] * 200, n_jobs=2).marginals()[0, 0])
+    chain = pgm.Chain(np.zeros((200_000, 16)), None, lengths=[1000] * 200, n_jobs=2)
+    print(chain.marginals()[0, 0])
 threading.Thread(target=ask).start()
 """
     assert printed(start(program)) == "0.0625"
 
 
-@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:999], lambda data: data[:-9] + b"x" * 9])
+@pytest.mark.parametrize(
+    "damage", [lambda data: b"", lambda data: data[:999], lambda data: data[:-9] + b"x" * 9]
+)
 def test_a_damaged_cache_is_made_anew(damage, tmp_path):
     printed(start(COMPILING, "float64", NUMBA_CACHE_DIR=str(tmp_path)))
     (file,) = tmp_path.glob("*/*")
     file.write_bytes(damage(file.read_bytes()))
-    assert [printed(start(COMPILING, "float64", NUMBA_CACHE_DIR=str(tmp_path))) for _ in range(2)] == ["True", "False"]
+    assert [
+        printed(start(COMPILING, "float64", NUMBA_CACHE_DIR=str(tmp_path))) for _ in range(2)
+    ] == ["True", "False"]
 
 
 def test_a_cache_that_cannot_be_written_to(tmp_path):
@@ -83,14 +96,18 @@ def test_a_cache_that_cannot_be_written_to(tmp_path):
 
 
 def test_a_package_in_a_zip_file(tmp_path):
-    archive = shutil.make_archive(tmp_path / "packed", "zip", copy_of_package(tmp_path / "copy").parent)
+    archive = shutil.make_archive(
+        tmp_path / "packed", "zip", copy_of_package(tmp_path / "copy").parent
+    )
     program = f"import sys; sys.path.insert(0, {archive!r}){COMPILING}"
     program += "import pgm; print(pgm.__file__, pgm.load('example:garden'))"
     assert "packed.zip" in printed(start(program, "float64", XDG_CACHE_HOME=str(tmp_path)))
 
 
 def test_numba_turned_off():
-    program = "import numpy as np, pgm; print(pgm.Chain(np.zeros((3000, 8)), None).marginals()[0, 0])"
+    program = (
+        "import numpy as np, pgm; print(pgm.Chain(np.zeros((3000, 8)), None).marginals()[0, 0])"
+    )
     assert printed(start(program, NUMBA_DISABLE_JIT="1")) == "0.125"
 
 
@@ -98,11 +115,11 @@ def test_an_edit_in_another_file_renews_a_kernel(tmp_path):
     """`bucket_steps` gives up at a table past a limit that another module holds."""
     program = """
 import numpy as np
-from pgm.engine.ragged import Ragged, ints
-from pgm.engine.steps import bucket_steps
+from pgm.runtime.ragged import Ragged, ints
+from pgm.engine.planning.steps import bucket_steps
 print(len(bucket_steps(Ragged.of([[], [0]]), 2, ints([8]), ints([0]), ints([0]), False).left))
 """
-    file = copy_of_package(tmp_path) / "engine" / "orders.py"
+    file = copy_of_package(tmp_path) / "engine" / "planning" / "greedy.py"
     assert printed(start(program, PYTHONPATH=str(tmp_path))) == "1"
     file.write_text(file.read_text().replace("HOPELESS_BITS = 100", "HOPELESS_BITS = 2"))
     assert printed(start(program, PYTHONPATH=str(tmp_path))) == "0"
@@ -134,11 +151,16 @@ print(threading.active_count())
 
 
 def test_every_public_name_can_be_imported():
-    assert printed(start("from pgm import *; import pgm; print(set(pgm.__all__) - set(dir()))")) == "set()"
+    assert (
+        printed(start("from pgm import *; import pgm; print(set(pgm.__all__) - set(dir()))"))
+        == "set()"
+    )
 
 
 def test_processes_that_start_at_once_share_one_sound_cache(tmp_path):
-    processes = [start(COMPILING, *TYPES[n:], *TYPES[:n], NUMBA_CACHE_DIR=str(tmp_path)) for n in range(3)]
+    processes = [
+        start(COMPILING, *TYPES[n:], *TYPES[:n], NUMBA_CACHE_DIR=str(tmp_path)) for n in range(3)
+    ]
     assert "True" in list(map(printed, processes))
     assert printed(start(COMPILING, *TYPES, NUMBA_CACHE_DIR=str(tmp_path))) == "False"
 
@@ -152,14 +174,19 @@ def test_an_install_that_cannot_be_written_to(has_home, tmp_path):
     home = tmp_path / "home"
     home.mkdir() if has_home else home.touch()
     places = {"PYTHONPATH": str(tmp_path), "HOME": str(home), "XDG_CACHE_HOME": str(home / "cache")}
-    assert [printed(start(COMPILING, "float64", **places)) for _ in range(2)] == ["True", str(not has_home)]
+    assert [printed(start(COMPILING, "float64", **places)) for _ in range(2)] == [
+        "True",
+        str(not has_home),
+    ]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no terminals of this kind")
 def test_a_terminal_is_told_of_compiling(tmp_path):
     ours, theirs = os.openpty()
     environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
-    subprocess.run([sys.executable, "-c", COMPILING, "float64"], env=environment, stderr=theirs, check=True)
+    subprocess.run(
+        [sys.executable, "-c", COMPILING, "float64"], env=environment, stderr=theirs, check=True
+    )
     os.write(theirs, b"\n")
     assert b"compiling" in os.read(ours, 1000)
     os.close(ours), os.close(theirs)
@@ -172,9 +199,15 @@ def test_a_terminal_is_told_of_compiling(tmp_path):
         ("torch", "pgm.VariableElimination(pgm.MRF(), device='cuda')", "torch"),
         ("pygraphviz", "pgm.draw(pgm.load('example:garden'))", "draw"),
         ("sklearn", "pgm.metrics.flat_f1_score", "sklearn"),
-        ("distributed", "pgm.cli.main('query example:garden --scheduler tcp://127.0.0.1:1'.split())", "dask"),
+        (
+            "distributed",
+            "pgm.cli.main('query example:garden --scheduler tcp://127.0.0.1:1'.split())",
+            "dask",
+        ),
     ],
 )
 def test_a_missing_extra_is_named_in_one_line(library, statement, extra):
-    process = start(f"import sys; sys.modules['{library}'] = None; import pgm, pgm.cli; {statement}")
+    process = start(
+        f"import sys; sys.modules['{library}'] = None; import pgm, pgm.cli; {statement}"
+    )
     assert f'needs the "{extra}" extra: pip install' in process.communicate()[1].splitlines()[-1]

@@ -6,12 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from pgm.cases.rows import Cases
-from pgm.engine.ragged import Floats, Ints
 from pgm.factors.variable import Name, Variable
+from pgm.runtime.ragged import Floats, Ints
 
 
-def joint_codes(cases: Cases, names: Sequence[Name], most: int = 2**62, with_gaps: bool = False) -> tuple[Ints, int]:
-    """A number for each row's states, and a bound on the numbers. `with_gaps` counts a missing value as a state.
+def joint_codes(
+    cases: Cases, names: Sequence[Name], most: int = 2**62, with_gaps: bool = False
+) -> tuple[Ints, int]:
+    """A number for each row's states, and a bound on the numbers.
+
+    `with_gaps` counts a missing value as a state.
 
     The numbers are places in the variables' table. Where that would pass `most` entries, the
     combinations that occur are numbered instead.
@@ -40,13 +44,16 @@ def count(cases: Cases, codes: Ints, bound: int) -> Floats:
 def complete_rows(cases: Cases, names: Sequence[Name]) -> Cases:
     """The rows that show all of these variables, with their columns alone."""
     is_complete = np.logical_and.reduce([np.ones(cases.n_rows, np.bool_), *map(cases.shows, names)])
-    own = Cases(cases.n_rows, cases.variables, {name: cases.columns[name] for name in names}, cases.weights)
+    own = Cases(
+        cases.n_rows, cases.variables, {name: cases.columns[name] for name in names}, cases.weights
+    )
     return own if is_complete.all() else own.of_rows(is_complete.nonzero()[0])
 
 
 def seen_counts(cases: Cases, scope: Sequence[Variable]) -> Floats:
     """A table of the rows that show all of these variables."""
-    names, shape = [variable.name for variable in scope], [variable.size for variable in scope]
+    names = [variable.name for variable in scope]
+    shape = [variable.size for variable in scope]
     if not all(name in cases.columns for name in names):
         return np.zeros(shape)
     rows = complete_rows(cases, names)
@@ -54,7 +61,7 @@ def seen_counts(cases: Cases, scope: Sequence[Variable]) -> Floats:
 
 
 def distinct_rows(cases: Cases) -> tuple[Ints, Cases]:
-    """Where each distinct row of any weight first stands, and those rows with their total weights."""
+    """Where each distinct row of any weight first stands, and those rows, weighted."""
     codes, _ = joint_codes(cases, list(cases.columns), with_gaps=True)
     _, firsts, numbers = np.unique(codes, return_index=True, return_inverse=True)
     weights = count(cases, numbers, len(firsts))

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from pgm.engine.ragged import ints
 from pgm.errors import InvalidQuestion
 from pgm.factors.coding import GAP, Column, as_column
 from pgm.factors.variable import Name, State, Variable, is_mapping
+from pgm.runtime.ragged import ints
 
 
 class Frame:
@@ -38,7 +38,9 @@ class Frame:
 
     def lined_up(self, cells: Any, what: str) -> Column:
         if isinstance(cells, str | Mapping):
-            raise InvalidQuestion(f"{what} must be a list, not {cells!r:.60}; put one row in a list")
+            raise InvalidQuestion(
+                f"{what} must be a list, not {cells!r:.60}; put one row in a list"
+            )
         index = _index_of(cells)
         if self._index is None:
             self._index = index
@@ -46,11 +48,15 @@ class Frame:
             if index.is_unique and self._index.isin(index).all():
                 cells = cells.loc[self._index]
             elif "RangeIndex" not in (type(index).__name__, type(self._index).__name__):
-                raise InvalidQuestion(f"{what} has other row labels than the rest; line them up, or give arrays")
+                raise InvalidQuestion(
+                    f"{what} has other row labels than the rest; line them up, or give arrays"
+                )
         column = as_column(cells, what)
         self.n_rows = len(column) if self.n_rows is None else self.n_rows
         if len(column) != self.n_rows:
-            raise InvalidQuestion(f"{what} has {len(column):,} rows, but the first has {self.n_rows:,}")
+            raise InvalidQuestion(
+                f"{what} has {len(column):,} rows, but the first has {self.n_rows:,}"
+            )
         return column
 
 
@@ -59,10 +65,12 @@ def _index_of(rows: Any) -> Any:
 
 
 def _by_column(rows: list[Any]) -> dict[Name, list[State]]:
-    """Each dict is read once from end to end, which is several times faster than a lookup a cell."""
+    """Each dict is read once from end to end, several times faster than a lookup a cell."""
     if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
         if not all(map(is_mapping, rows)):
-            raise InvalidQuestion("rows must be a list of dicts, a dict of columns, a data frame or a CSV file")
+            raise InvalidQuestion(
+                "rows must be a list of dicts, a dict of columns, a data frame or a CSV file"
+            )
         rows = [dict(row.items()) for row in rows]
     numbers: dict[Name, int] = defaultdict(count().__next__)
     in_column = np.fromiter(map(numbers.__getitem__, chain.from_iterable(rows)), np.int64)

@@ -32,9 +32,10 @@ class Header(NamedTuple):
 
 
 class HeaderSearch:
-    """The header is the first line with a variable's name, unless a later one shows it to be a title.
+    """The header is the first line with a variable's name, unless that proves a title.
 
-    `lines_from(n)` gives the file's lines from the nth on. `expected` has other headings that may stand there.
+    `lines_from(n)` gives the file's lines from the nth on. `expected` has other headings that may
+    stand there.
     """
 
     def __init__(
@@ -50,7 +51,9 @@ class HeaderSearch:
     def at(self, line: int) -> Header:
         """The header that the user placed, counting lines from 1."""
         if (header := self._candidate(line - 1)) is None:
-            raise FormatError(f"{self._file_name}, line {line}: this header has none of {listing(self._declared)}")
+            raise FormatError(
+                f"{self._file_name}, line {line}: this header has none of {listing(self._declared)}"
+            )
         return header
 
     def found(self) -> Header:
@@ -62,7 +65,8 @@ class HeaderSearch:
                 break
         if best is None:
             raise FormatError(
-                f"{self._file_name}: no line near the top is a header with any of the names {listing(self._declared)}"
+                f"{self._file_name}: no line near the top is a header with any of the "
+                f"names {listing(self._declared)}"
             )
         if self._may_be_states(best):
             for line in range(best.first_line):
@@ -79,7 +83,8 @@ class HeaderSearch:
             if is_wider and later.n_names > earlier.n_names:
                 raise self._doubt(earlier.first_line, later.first_line)
             return False
-        if is_wider or later.separator != earlier.separator or not self._is_row_below(later, earlier):
+        is_another_table = is_wider or later.separator != earlier.separator
+        if is_another_table or not self._is_row_below(later, earlier):
             return True
         if not all(self._declared[name] for name in earlier.names if name is not None):
             raise self._doubt(earlier.first_line, later.first_line)
@@ -90,19 +95,27 @@ class HeaderSearch:
             if name is None or IN_CASES.cover(cell):
                 continue
             variable = self._declared[name]
-            if own_name == name if variable is None else Labels(variable.states).find(cell, _NO_STATE) is _NO_STATE:
+            if (
+                own_name == name
+                if variable is None
+                else Labels(variable.states).find(cell, _NO_STATE) is _NO_STATE
+            ):
                 return False
         return True
 
     def _may_be_states(self, line: Header) -> bool:
-        """Whether every name in a line could be a cell of data, as the numbers of a UAI model can."""
-        cells = (cell for cell, name in zip(line.headings, line.names, strict=True) if name is not None)
+        """Whether every name in a line could be data, as the numbers of a UAI model can."""
+        cells = (
+            cell for cell, name in zip(line.headings, line.names, strict=True) if name is not None
+        )
         return all(is_number(cell) or self._states.find(cell) is not None for cell in cells)
 
     @cached_property
     def _states(self) -> Labels:
         variables = filter(None, self._declared.values())
-        return Labels(state for each in variables for state in each.states if isinstance(state, str))
+        return Labels(
+            state for each in variables for state in each.states if isinstance(state, str)
+        )
 
     def _doubt(self, one: int, other: int) -> FormatError:
         return FormatError(
@@ -114,13 +127,23 @@ class HeaderSearch:
         """The line as the separator that shows the most names parts it, if any does."""
         text = "".join(islice(self._lines_from(line), 1))
         is_open = text.count('"') % 2 == 1  # then the separator may come on a later line
-        found = [self._parted(line, each) for each in _SEPARATORS if each == "," or each in text or is_open]
+        found = [
+            self._parted(line, each)
+            for each in _SEPARATORS
+            if each == "," or each in text or is_open
+        ]
         # Spaces part the words of a title too, so they count only where every word is a heading.
-        found = [each for each in found if each.n_names and (each.separator != " " or self._are_all_known(each))]
+        found = [
+            each
+            for each in found
+            if each.n_names and (each.separator != " " or self._are_all_known(each))
+        ]
         return max(found, key=lambda each: each.n_names, default=None)
 
     def _are_all_known(self, line: Header) -> bool:
-        others = (cell for cell, name in zip(line.headings, line.names, strict=True) if name is None)
+        others = (
+            cell for cell, name in zip(line.headings, line.names, strict=True) if name is None
+        )
         return all(self._expected.find(cell) is not None for cell in others)
 
     def _parted(self, line: int, separator: str) -> Header:

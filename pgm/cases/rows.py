@@ -1,4 +1,4 @@
-"""Cases from a CSV file, a data frame, columns or dicts, as one column of state positions a variable."""
+"""Cases from a CSV file, a frame, columns or dicts, as a column of state positions a variable."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -9,20 +9,37 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from pgm.cases.columns import WEIGHT_HEADINGS, ColumnRoles, layout_of
 from pgm.cases.formulas import guarded, unguarded
 from pgm.cases.frames import Frame
-from pgm.cases.headings import WEIGHT_HEADINGS, Layout, layout_of
 from pgm.cases.sheets import RowBlock, Sheet
 from pgm.cases.text import FilePath
 from pgm.cases.undeclared import UndeclaredColumn, warn_of_lookalikes
-from pgm.engine.ragged import Floats, Ints, ints
-from pgm.errors import FormatError, InvalidModel, InvalidQuestion, PGMError, UnknownName, listing, warn_caller
+from pgm.errors import (
+    FormatError,
+    InvalidModel,
+    InvalidQuestion,
+    PGMError,
+    UnknownName,
+    listing,
+    warn_caller,
+)
 from pgm.factors.coding import Column, Marks, Missing, encode
 from pgm.factors.spelling import folded
-from pgm.factors.variable import Name, Names, State, Variable, as_mapping, as_names, unknown_variable
+from pgm.factors.variable import (
+    Name,
+    Names,
+    State,
+    Variable,
+    as_mapping,
+    as_names,
+    unknown_variable,
+)
+from pgm.runtime.ragged import Floats, Ints, ints
 
 Rows: TypeAlias = FilePath | Iterable[Mapping[Name, State]] | Mapping[Name, Iterable[State]] | Any
-Weights: TypeAlias = Name | Iterable[float] | None  # a column's heading, or a number for each row
+# A column's heading, or a number for each row.
+RowWeights: TypeAlias = Name | Iterable[float] | None
 States: TypeAlias = Mapping[Name, int | Iterable[State]] | None
 
 # Each name's variable, or None for one whose states the data will tell.
@@ -36,13 +53,19 @@ class Reading(NamedTuple):
     encoding: str | None = None
     header: int | None = None
     ignore: Names = None
-    weights: Weights = None
+    weights: RowWeights = None
     states: States = None
 
     @property
     def ignored(self) -> list[Any]:
-        is_several = isinstance(self.ignore, tuple) and all(isinstance(each, str) for each in self.ignore)
-        return [] if self.ignore is None else as_names(list(self.ignore) if is_several else self.ignore)
+        is_several = isinstance(self.ignore, tuple) and all(
+            isinstance(each, str) for each in self.ignore
+        )
+        return (
+            []
+            if self.ignore is None
+            else as_names(list(self.ignore) if is_several else self.ignore)
+        )
 
     @property
     def weights_heading(self) -> Any:
@@ -60,7 +83,8 @@ class Cases:
     columns: dict[Name, Ints]  # a missing value is the variable's size
     weights: Floats | None = None  # a row of weight w counts as w rows
     other_headings: list[Any] = field(default_factory=list)
-    marks: dict[Name, list[str]] = field(default_factory=dict)  # taken for missing values without being named
+    # Taken for missing values without being named.
+    marks: dict[Name, list[str]] = field(default_factory=dict)
 
     @property
     def total_weight(self) -> float:
@@ -78,17 +102,28 @@ class Cases:
 
     def lacking(self, names: Iterable[Name]) -> str:
         """For a message about variables that have no column."""
-        others = f" (the columns {listing(self.other_headings)} match no variable)" if self.other_headings else ""
+        others = (
+            f" (the columns {listing(self.other_headings)} match no variable)"
+            if self.other_headings
+            else ""
+        )
         return f"the data have no column for {listing(names)}{others}"
 
     def of_rows(self, rows: slice | Ints) -> "Cases":
         n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return Cases(n_rows, self.variables, columns, None if self.weights is None else self.weights[rows])
+        return Cases(
+            n_rows, self.variables, columns, None if self.weights is None else self.weights[rows]
+        )
 
 
-def read_cases(rows: Rows, declared: Declared, reading: Reading, may_have_others: bool = False) -> Cases:
-    """A file or a frame may have columns that are no variables. Dicts may not, unless this says so."""
+def read_cases(
+    rows: Rows, declared: Declared, reading: Reading, may_have_others: bool = False
+) -> Cases:
+    """A file or a frame may have columns that are no variables.
+
+    Dicts may not, unless this says so.
+    """
     if isinstance(rows, Cases):
         return rows
     declared = with_states(declared, reading.states)
@@ -97,9 +132,12 @@ def read_cases(rows: Rows, declared: Declared, reading: Reading, may_have_others
     else:
         cases = _from_memory(Frame(rows), declared, reading, may_have_others)
     if cases.marks:
-        found = "; ".join(f"{listing(marks)} in {name!r}" for name, marks in list(cases.marks.items())[:12])
+        found = "; ".join(
+            f"{listing(marks)} in {name!r}" for name, marks in list(cases.marks.items())[:12]
+        )
         warn_caller(
-            f"these were read as missing values: {found}. To keep them as states, declare the states or give "
+            "these were read as missing values: "
+            f"{found}. To keep them as states, declare the states or give "
             'missing=[] (--missing ""); to confirm them, name them in missing= (--missing)'
         )
     return cases
@@ -120,11 +158,15 @@ def with_states(declared: Declared, states: States) -> Declared:
 class _Columns:
     """Collects the cells of the variables' columns and of the weights, a block at a time."""
 
-    def __init__(self, layout: Layout, declared: Declared, reading: Reading, is_file: bool) -> None:
+    def __init__(
+        self, layout: ColumnRoles, declared: Declared, reading: Reading, is_file: bool
+    ) -> None:
         self._layout, self._marks = layout, Marks.in_cases(reading.missing)
         self._known = {name: variable for name in layout.places if (variable := declared[name])}
         self._coded = {name: [ints([])] for name in self._known}
-        self._written = {name: _guarded_states(each) for name, each in self._known.items() if is_file}
+        self._written = {
+            name: _guarded_states(each) for name, each in self._known.items() if is_file
+        }
         self._weights = [np.empty(0)]
         self.undeclared = {
             name: UndeclaredColumn(name, self._marks, unguarded if is_file else str)
@@ -138,7 +180,9 @@ class _Columns:
                 self.undeclared[name].extend(column(position))
             else:
                 cells, cell = column(position), partial(_cell, place, name)
-                self._coded[name].append(encode(self._known[name], cells, self._marks, cell, self._written.get(name)))
+                self._coded[name].append(
+                    encode(self._known[name], cells, self._marks, cell, self._written.get(name))
+                )
         if self._layout.weights is not None:
             self._weights.append(_checked_weights(column(self._layout.weights), place))
 
@@ -148,14 +192,21 @@ class _Columns:
             if name in self.undeclared:
                 variables[name], columns[name] = self.undeclared[name].finished()
             else:
-                variables[name], columns[name] = self._known[name], np.concatenate(self._coded.pop(name))
+                variables[name] = self._known[name]
+                columns[name] = np.concatenate(self._coded.pop(name))
         weights = None if self._layout.weights is None else np.concatenate(self._weights)
-        marks = {name: found for name, column in self.undeclared.items() if (found := column.usual_marks)}
+        marks = {
+            name: found for name, column in self.undeclared.items() if (found := column.usual_marks)
+        }
         return Cases(n_rows, variables, columns, weights, self._layout.others, marks)
 
 
 def _guarded_states(variable: Variable) -> dict[str, int]:
-    return {guarded(state): position for state, position in variable.positions.items() if isinstance(state, str)}
+    return {
+        guarded(state): position
+        for state, position in variable.positions.items()
+        if isinstance(state, str)
+    }
 
 
 def _cell(place: Callable[[int], str], name: Name, row: int) -> str:
@@ -166,24 +217,30 @@ class CaseFile:
     """A CSV file whose columns are matched to variables. It is read once, so it may be a pipe."""
 
     def __init__(self, path: FilePath, declared: Declared, reading: Reading) -> None:
-        if reading.header is not None and not (isinstance(reading.header, Integral) and reading.header > 0):
+        is_line_number = isinstance(reading.header, Integral) and reading.header > 0
+        if reading.header is not None and not is_line_number:
             raise InvalidQuestion(f"header is the number of a line, from 1, not {reading.header!r}")
         expected = [*WEIGHT_HEADINGS, "IDnum", reading.weights_heading, *reading.ignored]
         self.sheet = Sheet(path, declared, expected, reading.encoding, reading.header)
         try:
-            self.layout = layout_of(self.sheet.headings, declared, reading.ignored, reading.weights_heading, True)
+            self.layout = layout_of(
+                self.sheet.headings, declared, reading.ignored, reading.weights_heading, True
+            )
         except PGMError as error:
             raise FormatError(f"{self.sheet.name}: {error}") from None
         self._declared, self._reading = declared, reading
 
     def whole(self) -> Cases:
         cases = self.cases_in(self.sheet.blocks())
-        undeclared = (each for name, each in cases.variables.items() if self._declared[name] is None)
+        undeclared = (
+            each for name, each in cases.variables.items() if self._declared[name] is None
+        )
         warn_of_lookalikes(self.sheet.name, undeclared)
         return _with_listed_weights(cases, self._reading, Frame({}))
 
     def cases_in(self, blocks: Iterable[RowBlock]) -> Cases:
-        columns, n_rows = _Columns(self.layout, self._declared, self._reading, is_file=True), 0
+        columns = _Columns(self.layout, self._declared, self._reading, is_file=True)
+        n_rows = 0
         for block in blocks:
             self._extend(columns, block)
             n_rows += len(block.lines)
@@ -196,11 +253,17 @@ class CaseFile:
             raise FormatError(str(error)) from None
 
 
-def _from_memory(frame: Frame, declared: Declared, reading: Reading, may_have_others: bool) -> Cases:
+def _from_memory(
+    frame: Frame, declared: Declared, reading: Reading, may_have_others: bool
+) -> Cases:
     if reading.encoding is not None or reading.header is not None:
-        raise InvalidQuestion("encoding and header are for reading a file, but these cases are in memory")
+        raise InvalidQuestion(
+            "encoding and header are for reading a file, but these cases are in memory"
+        )
     may_have_others = may_have_others or frame.may_have_others
-    layout = layout_of(frame.headings, declared, reading.ignored, reading.weights_heading, may_have_others)
+    layout = layout_of(
+        frame.headings, declared, reading.ignored, reading.weights_heading, may_have_others
+    )
     columns = _Columns(layout, declared, reading, is_file=False)
     for name, column in columns.undeclared.items():
         column.declare_from(frame.dtype(layout.places[name]))
@@ -216,20 +279,27 @@ def _with_listed_weights(cases: Cases, reading: Reading, frame: Frame) -> Cases:
         return cases
     if cases.weights is not None:
         raise InvalidQuestion(
-            f"the rows have weights of their own, in {' or '.join(WEIGHT_HEADINGS)}; leave that out with ignore="
+            f"the rows have weights of their own, in {' or '.join(WEIGHT_HEADINGS)}; "
+            "leave that out with ignore="
         )
     frame.n_rows = cases.n_rows
-    return replace(cases, weights=_checked_weights(frame.lined_up(reading.weights, "weights"), "row {}".format))
+    return replace(
+        cases, weights=_checked_weights(frame.lined_up(reading.weights, "weights"), "row {}".format)
+    )
 
 
 def _checked_weights(cells: Column, place: Callable[[int], str]) -> Floats:
     try:
         weights = np.array(cells, np.float64).reshape(len(cells))
     except (TypeError, ValueError):
-        weights = np.array([number if isinstance(number, float) else np.nan for number in map(folded, cells)])
+        weights = np.array(
+            [number if isinstance(number, float) else np.nan for number in map(folded, cells)]
+        )
     if not (is_sound := (weights >= 0.0) & (weights < np.inf)).all():
         row = int(is_sound.argmin())
-        raise InvalidQuestion(f"{place(row)}: a weight must be a finite number, not negative, but is {cells[row]!r}")
+        raise InvalidQuestion(
+            f"{place(row)}: a weight must be a finite number, not negative, but is {cells[row]!r}"
+        )
     return weights
 
 
@@ -237,8 +307,13 @@ def _warn_of_lost_states(cases: Cases) -> None:
     """pandas reads these as NaN before pgm sees them."""
     for name, variable in cases.variables.items():
         for state in variable.positions.keys() & {"None", "NA", "N/A", "n/a", "NULL", "null"}:
-            if not cases.shows(name).all() and not (cases.columns[name] == variable.index(state)).any():
+            if (
+                not cases.shows(name).all()
+                and not (cases.columns[name] == variable.index(state)).any()
+            ):
                 warn_caller(
-                    f"{name!r} has missing values and never the state {state!r}, which pandas reads as missing; give "
-                    "pgm the file itself, read it with keep_default_na=False, or confirm the gaps with missing=[]"
+                    f"{name!r} has missing values and never the state {state!r}, "
+                    "which pandas reads as missing; give "
+                    "pgm the file itself, read it with keep_default_na=False, "
+                    "or confirm the gaps with missing=[]"
                 )

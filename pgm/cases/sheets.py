@@ -11,11 +11,13 @@ from pgm.cases.header import HeaderSearch
 from pgm.cases.text import FilePath, decoded, opened
 from pgm.errors import FormatError
 from pgm.factors.variable import Name, Variable
+from pgm.tuning import TUNING
 
 LONGEST_ROW = 4_000_000  # characters
 CELLS_PER_BLOCK = 2**17
-_BYTES_PER_READ = 2**16
-_LAST_LINE = "\ufdd0"  # no text has this character; inside a cell, it shows that a quote was never closed
+_LAST_LINE = (
+    "\ufdd0"  # no text has this character; inside a cell, it shows that a quote was never closed
+)
 
 
 class RowBlock(NamedTuple):
@@ -29,7 +31,7 @@ class RowBlock(NamedTuple):
 
 
 class Sheet:
-    """A row of empty cells is skipped, unless every column is a variable: then it is a case with nothing seen."""
+    """An empty row is skipped; but if every column is a variable, it is a case unseen."""
 
     def __init__(
         self,
@@ -82,12 +84,18 @@ class Sheet:
             yield RowBlock(cells, lines)
 
     def _is_case(self, row: list[str], line: int) -> bool:
-        """For a row that may be empty or of the wrong length. Empty cells past the header's are cut off."""
+        """For a row that may be empty or of the wrong length.
+
+        Empty cells past the header's are cut off.
+        """
         width = len(self.headings)
         if not any(map(str.strip, row)):
             return len(row) == width and self._keeps_empty_rows
         if len(row) < width or any(map(str.strip, row[width:])):
-            raise FormatError(f"{self.name}, line {line}: the row has {len(row)} cells, but the header has {width}")
+            raise FormatError(
+                f"{self.name}, line {line}: "
+                f"the row has {len(row)} cells, but the header has {width}"
+            )
         del row[width:]
         return True
 
@@ -96,11 +104,14 @@ def _lines(name: str, encoding: str | None) -> Iterator[str]:
     """Each with its line end. The last of a read waits for the next, since it may be cut short."""
     with opened(name) as file:
         rest, n_lines = "", 0
-        for text in decoded(name, iter(lambda: file.read(_BYTES_PER_READ), b""), encoding):
+        for text in decoded(name, iter(lambda: file.read(TUNING.bytes_per_read), b""), encoding):
             *whole, rest = io.StringIO(rest + text, newline="").readlines()
             yield from whole
             n_lines += len(whole)
             if len(rest) > LONGEST_ROW:
-                raise FormatError(f"{name}, line {n_lines + 1}: a row passes the limit of {LONGEST_ROW:,} characters")
+                raise FormatError(
+                    f"{name}, line {n_lines + 1}: "
+                    f"a row passes the limit of {LONGEST_ROW:,} characters"
+                )
         if rest:
             yield rest

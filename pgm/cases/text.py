@@ -19,15 +19,15 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 @contextmanager
 def opened(path: FilePath, allows_stdin: bool = False) -> Iterator[BinaryIO | gzip.GzipFile]:
-    with (
-        nullcontext(cast("BufferedReader", sys.stdin.buffer))
-        if allows_stdin and path == "-"
-        else open(path, "rb") as raw
-    ):
+    is_stdin = allows_stdin and path == "-"
+    stdin = cast("BufferedReader", sys.stdin.buffer) if is_stdin else None
+    with nullcontext(stdin) if stdin else open(path, "rb") as raw:
         try:
             yield gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise FormatError(f"{os.fspath(path)}: the gzip data is damaged or cut short ({error})") from None
+            raise FormatError(
+                f"{os.fspath(path)}: the gzip data is damaged or cut short ({error})"
+            ) from None
 
 
 def decoded(name: str, blocks: Iterable[bytes], encoding: str | None) -> Iterator[str]:
@@ -37,7 +37,8 @@ def decoded(name: str, blocks: Iterable[bytes], encoding: str | None) -> Iterato
         if codec.name.startswith("utf-32"):  # whose mark starts as that of UTF-16 does
             texts = codecs.iterdecode(blocks, codec.name)
         else:
-            texts = webencodings.iter_decode(blocks, webencodings.Encoding(codec.name, codec), errors="strict")[0]
+            fallback = webencodings.Encoding(codec.name, codec)
+            texts, _ = webencodings.iter_decode(blocks, fallback, errors="strict")
         for text in texts:
             yield text
             n_lines += text.count("\n")
@@ -45,7 +46,8 @@ def decoded(name: str, blocks: Iterable[bytes], encoding: str | None) -> Iterato
         if isinstance(error, UnicodeDecodeError):
             n_lines += error.object.count(b"\n", 0, error.start)
         raise FormatError(
-            f"{name}, line {n_lines}: the text's encoding is not {getattr(error, 'encoding', codec.name)}; "
+            f"{name}, line {n_lines}: "
+            f"the text's encoding is not {getattr(error, 'encoding', codec.name)}; "
             "save it as UTF-8, or name its encoding, such as cp1252, in encoding= (--encoding)"
         ) from None
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from pgm.engine.ragged import Ints, ints
 from pgm.errors import InvalidModel, InvalidQuestion, listing, warn_caller
 from pgm.factors.coding import Column, Marks
 from pgm.factors.spelling import folded
 from pgm.factors.variable import Name, State, Variable
+from pgm.runtime.ragged import Ints, ints
 
 # Past these, a column of numbers holds measurements and not states.
 _MOST_FRACTIONS, _MOST_RARE_INTEGERS, _MOST_INTEGERS = 20, 50, 500
@@ -38,29 +38,44 @@ class UndeclaredColumn:
     def extend(self, cells: Column) -> None:
         listed = cells.tolist() if isinstance(cells, np.ndarray) else cells
         try:
-            self._blocks.append(np.fromiter(map(self._numbers.__getitem__, listed), np.int64, len(listed)))
+            self._blocks.append(
+                np.fromiter(map(self._numbers.__getitem__, listed), np.int64, len(listed))
+            )
         except TypeError:
-            raise InvalidQuestion(f"the column {self._name!r} holds something that is not one state") from None
+            raise InvalidQuestion(
+                f"the column {self._name!r} holds something that is not one state"
+            ) from None
 
     @property
     def usual_marks(self) -> list[str]:
         """Those that the column holds, and that were taken for missing values."""
-        texts = (cell.strip() for cell in self._numbers if isinstance(cell, str) and self._is_gap(cell))
+        texts = (
+            cell.strip() for cell in self._numbers if isinstance(cell, str) and self._is_gap(cell)
+        )
         return sorted(self._marks.usual.intersection(texts) - {""})
 
     def finished(self) -> tuple[Variable, Ints]:
         """The variable, and each row's position."""
         numbers = np.concatenate(self._blocks)
-        states = {cell: self._state(cell) for cell in self._categories or self._numbers if not self._is_gap(cell)}
+        states = {
+            cell: self._state(cell)
+            for cell in self._categories or self._numbers
+            if not self._is_gap(cell)
+        }
         if not states:
-            raise InvalidModel(f"the column {self._name!r} is empty, so it does not tell that variable's states")
+            raise InvalidModel(
+                f"the column {self._name!r} is empty, so it does not tell that variable's states"
+            )
         if self._categories:
             distinct = list(dict.fromkeys(states.values()))
         else:
             distinct = list(dict.fromkeys(states[cell] for cell in sorted(states, key=_sort_key)))
             self._check_discrete(distinct, len(numbers))
         variable = Variable(self._name, distinct)
-        positions = [variable.positions[states[cell]] if cell in states else variable.size for cell in self._numbers]
+        positions = [
+            variable.positions[states[cell]] if cell in states else variable.size
+            for cell in self._numbers
+        ]
         return variable, ints(positions)[numbers]
 
     def _is_gap(self, cell: State) -> bool:
@@ -73,7 +88,8 @@ class UndeclaredColumn:
         if _is_interval(cell):  # as text, which every format holds
             return str(cell)
         cell = cell.item() if isinstance(cell, np.generic) else cell
-        return int(cell) if isinstance(cell, float) and cell.is_integer() else cell  # gaps make integers floats
+        # Gaps make integers floats.
+        return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
     def _check_discrete(self, states: list[State], n_rows: int) -> None:
         if len(states) <= _MOST_FRACTIONS:
@@ -85,8 +101,10 @@ class UndeclaredColumn:
         most_integers = min(max(_MOST_RARE_INTEGERS, n_rows // _RARE), _MOST_INTEGERS)
         if len(numbers) > most_integers or not all(map(float.is_integer, numbers)):
             raise InvalidModel(
-                f"the column {self._name!r} has {len(numbers):,} different numbers, which look like measurements; "
-                "bin them first, as pandas.cut and pandas.qcut do, or declare them in states= (--states)"
+                f"the column {self._name!r} has {len(numbers):,} different numbers, "
+                "which look like measurements; "
+                "bin them first, as pandas.cut and pandas.qcut do, "
+                "or declare them in states= (--states)"
             )
 
 
@@ -96,12 +114,16 @@ def _is_interval(cell: State) -> bool:
 
 def _sort_key(cell: State) -> tuple[bool, Any, str]:
     """Numbers and bins by value, and then text in any letter case."""
-    key = float(cell.left) if _is_interval(cell) and isinstance(cell.left, int | float | np.number) else folded(cell)
+    key = (
+        float(cell.left)
+        if _is_interval(cell) and isinstance(cell.left, int | float | np.number)
+        else folded(cell)
+    )
     return isinstance(key, str), key, str(cell).strip()
 
 
 def warn_of_lookalikes(file_name: str, variables: Iterable[Variable]) -> None:
-    """Spellings in a file that differ only in letter case, or in how a number is written, may be slips."""
+    """Spellings that differ only in case, or in how a number is written, may be slips."""
     found = []
     for variable in variables:
         groups: dict[Hashable, list[State]] = defaultdict(list)
@@ -111,6 +133,7 @@ def warn_of_lookalikes(file_name: str, variables: Iterable[Variable]) -> None:
             found.append(f"{listing(alike)} in the column {variable.name!r}")
     if found:
         warn_caller(
-            f"{file_name}: these look alike but are kept as different states: {'; '.join(found[:12])}. "
+            f"{file_name}: these look alike but are kept as different states: "
+            f"{'; '.join(found[:12])}. "
             "To merge them, or to confirm them, declare the states in states= (--states)"
         )

@@ -18,14 +18,20 @@ def labels_of(labels: Iterable[State] | None, unary: Any, *tables: Any) -> Varia
 
 
 def by_position(labels: Variable, rows: Any, what: str) -> Any:
-    """A table with a row for each position, whatever its row labels, and a column for each label."""
+    """A table with a row a position, whatever its row labels, and a column a label."""
     if not _has_labels(rows):
         return rows
     if hasattr(rows, "reset_index"):
         rows = rows.reset_index(drop=True)
     elif isinstance(rows, Mapping):
-        raise InvalidModel(f"{what} needs a row for each position: give a list of dicts, or a frame")
-    return aligned([Variable("position", len(rows)), labels], rows, what, by_name=False) if len(rows) else []
+        raise InvalidModel(
+            f"{what} needs a row for each position: give a list of dicts, or a frame"
+        )
+    return (
+        aligned([Variable("position", len(rows)), labels], rows, what, by_name=False)
+        if len(rows)
+        else []
+    )
 
 
 def over_labels(labels: Variable, table: Any, what: str) -> Any:
@@ -38,4 +44,6 @@ def over_labels(labels: Variable, table: Any, what: str) -> Any:
 
 
 def _has_labels(rows: Any) -> bool:
-    return carries_labels(rows) or (isinstance(rows, list | tuple) and any(map(carries_labels, rows[:1])))
+    return carries_labels(rows) or (
+        isinstance(rows, list | tuple) and any(map(carries_labels, rows[:1]))
+    )

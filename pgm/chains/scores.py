@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgm.engine.chain.run import ChainRun, RowSource
-from pgm.engine.chain.trellis import Layout
-from pgm.engine.ragged import Floats, Ints, ints, offsets_in, starts_of
+from pgm.engine.chain.chain_run import ChainRun, RowSource
+from pgm.engine.chain.layout import Layout
 from pgm.errors import InvalidModel, TooLarge
 from pgm.factors.checks import MOST_ENTRIES, as_floats
+from pgm.runtime.ragged import Floats, Ints, ints, offsets_in, starts_of
 
 # A table over the first or last j labels, or a list of such tables with different j.
 Ends = ArrayLike | Sequence[ArrayLike] | None
@@ -20,15 +20,20 @@ Ends = ArrayLike | Sequence[ArrayLike] | None
 
 @dataclass(frozen=True)
 class Scores:
-    """Log scores of sequences that lie end to end. A table applies wherever it has all its labels."""
+    """Log scores of sequences that lie end to end.
+
+    A table applies wherever it has all its labels.
+    """
 
     n_labels: int
     order: int
     starts: Ints  # of each sequence, and then the total length
     unary: RowSource
-    picks: Ints | None  # if given, position t has the scores unary[picks[t]]
-    transitions: Floats | None  # order + 1 axes, and before them one for the step if each has its own
-    opening: dict[int, Floats]  # by the number of first labels seen; beside per-step tables, may be one a sequence
+    row_numbers: Ints | None  # if given, position t has the scores unary[row_numbers[t]]
+    # Order + 1 axes, and before them one for the step if each has its own.
+    transitions: Floats | None
+    # By the number of first labels seen; beside per-step tables, may be one a sequence.
+    opening: dict[int, Floats]
     closing: dict[int, Floats]
 
     @property
@@ -51,18 +56,26 @@ class Scores:
     @property
     def table_offsets(self) -> Ints:
         """For each of the engine's tables, how far into a sequence its step leads."""
-        return self.offsets[self.offsets > 0] if self.has_own_tables else np.arange(1, self.order + 1)
+        return (
+            self.offsets[self.offsets > 0] if self.has_own_tables else np.arange(1, self.order + 1)
+        )
 
     @property
     def n_table_entries(self) -> int:
         """Of the engine's tables, of which a question makes a few copies."""
         if self.transitions is None:
             return 0
-        n_steps = self.n_positions - np.count_nonzero(self.lengths) if self.has_own_tables else self.order
+        n_steps = (
+            self.n_positions - np.count_nonzero(self.lengths) if self.has_own_tables else self.order
+        )
         return int(n_steps * self.n_labels ** (self.order + 1))
 
     def unary_at(self, positions: slice = slice(None)) -> Floats:
-        return self.unary[positions] if self.picks is None else self.unary[:][self.picks[positions]]
+        return (
+            self.unary[positions]
+            if self.row_numbers is None
+            else self.unary[:][self.row_numbers[positions]]
+        )
 
     def sum_by_sequence(self, values: Floats) -> Floats:
         """Add up one value a position."""
@@ -71,12 +84,19 @@ class Scores:
         return totals
 
     def terms(self) -> Iterator[tuple[Ints, Floats]]:
-        """Every score, as the positions at which some tables' labels end, and a table for each of those."""
+        """Every score: the positions at which some tables' labels end, and a table for each."""
         groups = [(np.arange(self.n_positions), self.unary_at(), 1)]
         if self.transitions is not None:
-            groups.append(((self.offsets >= self.order).nonzero()[0], self.transitions, self.order + 1))
-        groups += [(self.starts[:-1][self.lengths >= n] + n - 1, table, n) for n, table in self.opening.items()]
-        groups += [(self.starts[1:][self.lengths >= n] - 1, table, n) for n, table in self.closing.items()]
+            groups.append(
+                ((self.offsets >= self.order).nonzero()[0], self.transitions, self.order + 1)
+            )
+        groups += [
+            (self.starts[:-1][self.lengths >= n] + n - 1, table, n)
+            for n, table in self.opening.items()
+        ]
+        groups += [
+            (self.starts[1:][self.lengths >= n] - 1, table, n) for n, table in self.closing.items()
+        ]
         for ends, tables, n in groups:
             yield ends, np.broadcast_to(tables, (len(ends),) + (self.n_labels,) * n)
 
@@ -84,9 +104,8 @@ class Scores:
         """Each sequence's total score for these labels."""
         gained = np.zeros(self.n_positions)
         for ends, tables in self.terms():
-            gained[ends] += tables[
-                np.arange(len(ends)), *(labels[ends - back] for back in range(tables.ndim - 1)[::-1])
-            ]
+            windows = [labels[ends - back] for back in reversed(range(tables.ndim - 1))]
+            gained[ends] += tables[np.arange(len(ends)), *windows]
         return self.sum_by_sequence(gained)
 
     def arranged(self, n_jobs: int | None) -> ChainRun:
@@ -94,13 +113,15 @@ class Scores:
         tables, own_tables = np.empty((0, 1, 1, 1)), ints([])
         if self.transitions is not None:
             tables = self._with_first_steps(self.transitions).reshape(-1, k, k ** (depth - 1), k)
-            own_tables = starts_of(np.maximum(self.lengths - 1, 0)) if self.has_own_tables else own_tables
+            own_tables = (
+                starts_of(np.maximum(self.lengths - 1, 0)) if self.has_own_tables else own_tables
+            )
         ends = np.zeros((depth + 1, k**depth))
         ends[0, :k], ends[0, k:] = self.opening.get(1, 0.0), -np.inf
         for n, table in self.closing.items():
             ends[n:] += np.tile(table.ravel(), k ** (depth - n))
         layout = Layout(k, k ** (depth - 1), self.order, self.starts, own_tables)
-        return ChainRun(layout, tables, ends, self.unary, self.picks, n_jobs)
+        return ChainRun(layout, tables, ends, self.unary, self.row_numbers, n_jobs)
 
     def _with_first_steps(self, steps: Floats) -> Floats:
         """The steps that lack a full history carry the tables of the first labels."""
@@ -110,12 +131,19 @@ class Scores:
         tables = np.zeros((len(offsets), *[k] * (self.order + 1)))
         tables[offsets >= self.order] = steps
         for n in self.opening.keys() - {1}:
-            tables[offsets == n - 1] = self.opening[n].reshape(-1, *[1] * (self.order + 1 - n), *[k] * n)
+            tables[offsets == n - 1] = self.opening[n].reshape(
+                -1, *[1] * (self.order + 1 - n), *[k] * n
+            )
         return tables
 
 
 def read_scores(
-    unary: ArrayLike, transitions: ArrayLike | None, start: Ends, stop: Ends, lengths: ArrayLike | None, order: int
+    unary: ArrayLike,
+    transitions: ArrayLike | None,
+    start: Ends,
+    stop: Ends,
+    lengths: ArrayLike | None,
+    order: int,
 ) -> Scores:
     rows = checked_logs(unary, "unary")
     steps = None if transitions is None else checked_logs(transitions, "transitions")
@@ -123,10 +151,14 @@ def read_scores(
         rows = rows.reshape(0, steps.shape[-1])
     if rows.ndim != 2 or rows.shape[1] == 0:
         hint = "; lay sequences end to end, with lengths=" if rows.ndim == 3 else ""
-        raise InvalidModel(f"unary needs a row a position and a column a label, not the shape {rows.shape}{hint}")
+        raise InvalidModel(
+            f"unary needs a row a position and a column a label, not the shape {rows.shape}{hint}"
+        )
     k, starts = rows.shape[1], read_lengths(lengths, len(rows))
     if order > 60 or max(order, 1) * k ** (order + 1) > MOST_ENTRIES:
-        raise TooLarge(f"order {order} with {k} labels needs tables past the limit of {MOST_ENTRIES:,} entries")
+        raise TooLarge(
+            f"order {order} with {k} labels needs tables past the limit of {MOST_ENTRIES:,} entries"
+        )
     shared = (k,) * (order + 1)
     per_step = (int(np.maximum(np.diff(starts) - order, 0).sum()), *shared)
     if steps is not None and steps.shape not in (shared, per_step):
@@ -134,7 +166,8 @@ def read_scores(
         if steps.ndim > order + 1 and set(steps.shape) == {k}:
             hint = f"; for a shared table of a higher order, pass markov_order={steps.ndim - 1}"
         raise InvalidModel(
-            f"transitions has the shape {steps.shape} but needs {shared}, or {per_step} for one table a step{hint}"
+            f"transitions has the shape {steps.shape} but needs {shared}, "
+            f"or {per_step} for one table a step{hint}"
         )
     if order == 0:
         rows, steps = rows if steps is None else rows + steps, None
@@ -143,19 +176,31 @@ def read_scores(
     elif steps.shape == per_step and len(steps) and steps.strides[0] == 0:
         steps = steps[0]  # a broadcast of one table
     return Scores(
-        k, order, starts, rows, None, steps, _read_ends(start, "start", k, order), _read_ends(stop, "stop", k, order)
+        k,
+        order,
+        starts,
+        rows,
+        None,
+        steps,
+        _read_ends(start, "start", k, order),
+        _read_ends(stop, "stop", k, order),
     )
 
 
 def checked_logs(table: ArrayLike, what: str) -> Floats:
     """A private copy. Even a read-only array may be a view of memory that its owner writes to."""
     shape = None
-    if isinstance(table, np.ndarray) and table.size and 0 in table.strides:  # a broadcast stays as small
-        shape, table = table.shape, table[tuple(slice(None) if stride else slice(1) for stride in table.strides)]
+    if isinstance(table, np.ndarray) and table.size and 0 in table.strides:
+        # A broadcast stays as small.
+        shape = table.shape
+        table = table[tuple(slice(None) if stride else slice(1) for stride in table.strides)]
     logs = as_floats(table, what)
     if not logs.max(initial=0.0) < np.inf:
         place = np.unravel_index((~(logs < np.inf)).argmax(), logs.shape)
-        raise InvalidModel(f"{what} holds {logs[place]} at {list(map(int, place))}; log scores must be finite or -inf")
+        raise InvalidModel(
+            f"{what} holds {logs[place]} at {list(map(int, place))}; "
+            "log scores must be finite or -inf"
+        )
     return logs if shape is None else np.broadcast_to(logs, shape)
 
 
@@ -167,12 +212,16 @@ def read_lengths(lengths: ArrayLike | None, n_positions: int) -> Ints:
     if counts.ndim != 1 or (counts.size and (counts.dtype.kind not in "iu" or counts.min() < 0)):
         raise InvalidModel("lengths must be a list of whole numbers that are not negative")
     if counts.max(initial=0) > n_positions or counts.sum() != n_positions:
-        raise InvalidModel(f"lengths add up to {sum(counts.tolist()):,}, but there are {n_positions:,} positions")
+        raise InvalidModel(
+            f"lengths add up to {sum(counts.tolist()):,}, but there are {n_positions:,} positions"
+        )
     return starts_of(counts.astype(np.int64))
 
 
 def _read_ends(ends: Any, what: str, k: int, order: int) -> dict[int, Floats]:
-    is_list = isinstance(ends, list | tuple) and len({checked_logs(each, what).ndim for each in ends}) > 1
+    is_list = (
+        isinstance(ends, list | tuple) and len({checked_logs(each, what).ndim for each in ends}) > 1
+    )
     tables: dict[int, Floats] = {}
     for each in [] if ends is None else ends if is_list else [ends]:
         table = checked_logs(each, what)

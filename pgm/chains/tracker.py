@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pgm.chains.chain import filtered
-from pgm.engine.ragged import Floats, ints
 from pgm.errors import ImpossibleEvidence, InvalidQuestion
+from pgm.runtime.ragged import Floats, ints
 
 if TYPE_CHECKING:
     from pgm.chains.hmm import HMM
@@ -18,7 +18,9 @@ class Tracker:
 
     def __init__(self, hmm: "HMM", log_start: Floats) -> None:
         self._hmm = hmm
-        self._log_next = log_start  # kept in logs, since a state too unlikely for a float may come back
+        self._log_next = (
+            log_start  # kept in logs, since a state too unlikely for a float may come back
+        )
         self.log_likelihood = 0.0
         self.n_seen = 0
 
@@ -34,27 +36,38 @@ class Tracker:
         # One more position, with nothing seen at it, has the prediction for its forward message.
         scores = hmm.scores(observed, ints([0, len(observed) + 1]))
         unary = np.vstack([scores.unary_at(), np.zeros(hmm.hidden.size)])
-        scores = replace(scores, unary=unary, picks=None, opening={1: self._log_next}, closing={})
+        scores = replace(
+            scores, unary=unary, row_numbers=None, opening={1: self._log_next}, closing={}
+        )
         beliefs, log_totals = filtered(hmm.chain_with(scores, is_batch=True))
         if len(observed):
             if (is_impossible := log_totals[:-1] == -np.inf).any():
                 position = self.n_seen + int(is_impossible.argmax())
-                raise ImpossibleEvidence(f"the observation at position {position} is impossible", [position])
+                raise ImpossibleEvidence(
+                    f"the observation at position {position} is impossible", [position]
+                )
             may_go_on = log_totals[-1] > -np.inf
             self._log_next = (
-                beliefs[-1] + log_totals[-1] - log_totals[-2] if may_go_on else np.full(hmm.hidden.size, -np.inf)
+                beliefs[-1] + log_totals[-1] - log_totals[-2]
+                if may_go_on
+                else np.full(hmm.hidden.size, -np.inf)
             )
             self.log_likelihood += float(log_totals[-2])
             self.n_seen += len(observed)
         return np.exp(beliefs[:-1])
 
     def next_state(self) -> Floats:
-        """The probability of each state coming next. With `stop`, what is left is that of the end."""
+        """The probability of each state coming next.
+
+        With `stop`, what is left is that of the end.
+        """
         return np.exp(self._log_next)
 
     def next_symbol(self) -> Floats:
         """The probability of each symbol coming next."""
         if not self._hmm.symbols:
-            raise InvalidQuestion("only a table of emissions has symbols; a tracker's next_state works for any")
+            raise InvalidQuestion(
+                "only a table of emissions has symbols; a tracker's next_state works for any"
+            )
         symbols: Floats = self.next_state() @ self._hmm.emissions
         return symbols

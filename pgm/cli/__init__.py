@@ -15,7 +15,19 @@ from pgm import __version__
 from pgm.cli.options import connected
 from pgm.errors import PGMError
 
-_COMMANDS = ("query", "plan", "check", "draw", "sample", "fit", "convert", "uai", "train", "tag", "score")
+_COMMANDS = (
+    "query",
+    "plan",
+    "check",
+    "draw",
+    "sample",
+    "fit",
+    "convert",
+    "uai",
+    "train",
+    "tag",
+    "score",
+)
 _ERROR, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 
@@ -31,14 +43,17 @@ def main(argv: Sequence[str] | None = None) -> int:
             status = _dispatch(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
+        # Or the flush at exit fails again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except KeyboardInterrupt:
         return _INTERRUPTED
     except OSError as error:
         _say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
     except MemoryError:
-        _say("error", "this machine ran out of memory; a lower --max-memory keeps within what it has")
+        _say(
+            "error", "this machine ran out of memory; a lower --max-memory keeps within what it has"
+        )
     except (PGMError, UnicodeEncodeError) as error:
         _say("error", error)
     else:
@@ -48,14 +63,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 @contextmanager
 def _unwinding_on_signals() -> Iterator[None]:
-    """SIGTERM and SIGHUP end the command as an exception does, so that it leaves no draft of a file."""
+    """SIGTERM and SIGHUP end the command as an exception does, so it leaves no draft file."""
 
     def stop(number: int, _: object) -> None:
         raise SystemExit(128 + number)
 
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
     is_main = threading.current_thread() is threading.main_thread()
-    caught = [number for number in numbers if is_main and signal.getsignal(number) == signal.SIG_DFL]
+    caught = [
+        number for number in numbers if is_main and signal.getsignal(number) == signal.SIG_DFL
+    ]
     for number in caught:
         signal.signal(number, stop)
     try:
@@ -66,11 +83,14 @@ def _unwinding_on_signals() -> Iterator[None]:
 
 
 def _dispatch(argv: Sequence[str]) -> int:
-    parser = _Parser(prog="pgm", description="Inference, learning and tagging with discrete graphical models.")
+    parser = _Parser(
+        prog="pgm", description="Inference, learning and tagging with discrete graphical models."
+    )
     parser.add_argument("--version", action="version", version=f"pgm {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     modules = {
-        name: import_module(f"pgm.cli.{name}") for name in (argv[:1] if argv and argv[0] in _COMMANDS else _COMMANDS)
+        name: import_module(f"pgm.cli.commands.{name}")
+        for name in (argv[:1] if argv and argv[0] in _COMMANDS else _COMMANDS)
     }
     for name, module in modules.items():
         module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__))

@@ -12,18 +12,21 @@ import pgm
 from pgm.cases.formulas import is_number
 from pgm.cases.rows import Reading
 from pgm.cli.notation import is_structure, read_structure, split_claim
-from pgm.engine.orders import HEURISTICS
+from pgm.engine.planning.greedy import HEURISTICS
 from pgm.errors import InvalidQuestion, extra
 from pgm.factors.coding import GAP, USUAL_MARKS
 from pgm.factors.spelling import Labels
 from pgm.factors.variable import Name, State, unknown_variable
-from pgm.inference.limits import MAX_WORK
-from pgm.io.formats import load
-from pgm.io.uai import load_evidence
+from pgm.io.files import load
+from pgm.io.formats.uai import load_evidence
+from pgm.limits import MAX_WORK
 from pgm.models.model import Model
 
 _METHODS: dict[str, tuple[str, list[str]]] = {
-    "exact": ("VariableElimination", ["order", "max_memory", "max_work", "jobs", "scheduler", "device"]),
+    "exact": (
+        "VariableElimination",
+        ["order", "max_memory", "max_work", "jobs", "scheduler", "device"],
+    ),
     "loopy-bp": ("LoopyBP", ["damping", "max_iterations"]),
     "mini-bucket": ("MiniBucket", ["order", "max_entries", "max_iterations", "max_memory"]),
 }
@@ -44,7 +47,9 @@ def refuse(arguments: Namespace, names: Iterable[str], reason: str) -> None:
 
 def add_model(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "model", metavar="MODEL", help='a model file, example:garden, or a structure like "A->C<-B; C->D"'
+        "model",
+        metavar="MODEL",
+        help='a model file, example:garden, or a structure like "A->C<-B; C->D"',
     )
     parser.add_argument("--encoding", help="of any file that does not say its own (default: utf-8)")
 
@@ -54,7 +59,9 @@ def add_jobs(parser: ArgumentParser) -> None:
 
 
 def add_max_memory(parser: ArgumentParser) -> None:
-    parser.add_argument("--max-memory", metavar="SIZE", help="default: 4GB, or half of the memory if that is less")
+    parser.add_argument(
+        "--max-memory", metavar="SIZE", help="default: 4GB, or half of the memory if that is less"
+    )
 
 
 def add_engine(parser: ArgumentParser) -> None:
@@ -65,13 +72,19 @@ def add_engine(parser: ArgumentParser) -> None:
 
 
 def add_max_work(parser: ArgumentParser) -> None:
-    parser.add_argument("--max-work", type=float, metavar="N", help=f"multiply-adds (default: {MAX_WORK:g})")
+    parser.add_argument(
+        "--max-work", type=float, metavar="N", help=f"multiply-adds (default: {MAX_WORK:g})"
+    )
 
 
 def add_methods(parser: ArgumentParser) -> None:
     """The ways past a model that is too wide."""
-    parser.add_argument("--method", choices=_METHODS, default="exact", type=_method_name, help="default: exact")
-    parser.add_argument("--max-entries", type=int, metavar="N", help="of a mini-bucket's table (default: chosen)")
+    parser.add_argument(
+        "--method", choices=_METHODS, default="exact", type=_method_name, help="default: exact"
+    )
+    parser.add_argument(
+        "--max-entries", type=int, metavar="N", help="of a mini-bucket's table (default: chosen)"
+    )
     parser.add_argument("--max-iterations", type=int, metavar="N", help="of an approximate method")
     parser.add_argument("--damping", type=float, help="of loopy-bp (default: rises as needed)")
     parser.add_argument("--device", help="for the large steps of exact elimination, such as cuda")
@@ -83,7 +96,9 @@ def _method_name(text: str) -> str:
 
 
 def add_scheduler(parser: ArgumentParser) -> None:
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster, to share the work")
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="of a Dask cluster, to share the work"
+    )
 
 
 @contextmanager
@@ -94,17 +109,31 @@ def connected(arguments: Namespace) -> Iterator[None]:
         yield
         return
     try:
-        arguments.executor = extra("distributed", "--scheduler", "dask").Client(arguments.scheduler, timeout=10)
+        arguments.executor = extra("distributed", "--scheduler", "dask").Client(
+            arguments.scheduler, timeout=10
+        )
     except ValueError as error:
-        raise InvalidQuestion(f"cannot use the scheduler {arguments.scheduler!r}: {error}") from None
+        raise InvalidQuestion(
+            f"cannot use the scheduler {arguments.scheduler!r}: {error}"
+        ) from None
     with arguments.executor:
         yield
 
 
 def add_evidence(parser: ArgumentParser) -> None:
-    parser.add_argument("--given", action="append", default=[], metavar="NAME=STATE", help="an observation; repeatable")
     parser.add_argument(
-        "--likelihood", action="append", default=[], metavar="NAME=W,W,...", help="soft evidence: a weight a state"
+        "--given",
+        action="append",
+        default=[],
+        metavar="NAME=STATE",
+        help="an observation; repeatable",
+    )
+    parser.add_argument(
+        "--likelihood",
+        action="append",
+        default=[],
+        metavar="NAME=W,W,...",
+        help="soft evidence: a weight a state",
     )
     parser.add_argument("--evidence", metavar="FILE", help="observations in a UAI evidence file")
 
@@ -112,11 +141,21 @@ def add_evidence(parser: ArgumentParser) -> None:
 def add_cases(parser: ArgumentParser) -> None:
     """The options of every command that reads a CSV file."""
     add = parser.add_argument
-    add("--missing", action="append", metavar="MARK", help="marks a missing value, in place of NA, ? and the like")
+    add(
+        "--missing",
+        action="append",
+        metavar="MARK",
+        help="marks a missing value, in place of NA, ? and the like",
+    )
     add("--header", type=int, metavar="LINE", help="the header's line, from 1 (default: found)")
     add("--ignore", action="append", metavar="COLUMN", help="a column to leave out; repeatable")
     add("--weights", metavar="COLUMN", help="has the rows' weights (default: NumCases or _weight)")
-    add("--states", action="append", metavar="NAME=A,B,...", help="a variable's states, in order; repeatable")
+    add(
+        "--states",
+        action="append",
+        metavar="NAME=A,B,...",
+        help="a variable's states, in order; repeatable",
+    )
 
 
 class Typed:
@@ -125,11 +164,20 @@ class Typed:
     def __init__(self, arguments: Namespace) -> None:
         self._arguments = arguments
         is_typed = is_structure(arguments.model) and not os.path.exists(arguments.model)
-        if not is_typed and re.fullmatch(r"\w+( ?- ?\w+)+", arguments.model) and not os.path.exists(arguments.model):
-            raise InvalidQuestion(f"there is no file {arguments.model}; in a typed structure, an edge is ->, <- or --")
-        model = read_structure(arguments.model) if is_typed else load(arguments.model, encoding=arguments.encoding)
+        looks_like_edges = re.fullmatch(r"\w+( ?- ?\w+)+", arguments.model)
+        if not is_typed and looks_like_edges and not os.path.exists(arguments.model):
+            raise InvalidQuestion(
+                f"there is no file {arguments.model}; in a typed structure, an edge is ->, <- or --"
+            )
+        model = (
+            read_structure(arguments.model)
+            if is_typed
+            else load(arguments.model, encoding=arguments.encoding)
+        )
         if not isinstance(model, Model):
-            raise InvalidQuestion(f"{arguments.model} holds a {type(model).__name__}, but this command takes a graph")
+            raise InvalidQuestion(
+                f"{arguments.model} holds a {type(model).__name__}, but this command takes a graph"
+            )
         self.model = model
         self._names = {str(name): name for name in self.model.structure.names}
 
@@ -145,7 +193,9 @@ class Typed:
         method = getattr(self._arguments, "method", "exact")
         kind, own = _METHODS[method]
         refuse(
-            self._arguments, [each for each in ENGINE_OPTIONS if each not in own], f"does not go with --method {method}"
+            self._arguments,
+            [each for each in ENGINE_OPTIONS if each not in own],
+            f"does not go with --method {method}",
         )
         settings = given_in(self._arguments, own)
         if "order" in settings:
@@ -166,8 +216,13 @@ class Typed:
         states: dict[Name, list[State]] = {}
         for name, text in map(self._setting, given.pop("states", [])):
             if name in states:
-                raise InvalidQuestion(f"{name} needs one --states, with all its states: {name}=low,mid,high")
-            states[name] = [self._state(name, each) for each in next(csv.reader([text], skipinitialspace=True), [])]
+                raise InvalidQuestion(
+                    f"{name} needs one --states, with all its states: {name}=low,mid,high"
+                )
+            states[name] = [
+                self._state(name, each)
+                for each in next(csv.reader([text], skipinitialspace=True), [])
+            ]
         return Reading(**given, states=states)
 
     def evidence(self) -> dict[str, Any]:
@@ -180,26 +235,34 @@ class Typed:
         likelihood = {}
         for name, text in map(self._setting, self._arguments.likelihood):
             if name in likelihood or not all(map(is_number, text.split(","))):
-                raise InvalidQuestion(f"{name} needs one --likelihood, with a number for each state: {name}=0.8,0.2")
+                raise InvalidQuestion(
+                    f"{name} needs one --likelihood, with a number for each state: {name}=0.8,0.2"
+                )
             likelihood[name] = [float(word) for word in text.split(",")]
         return {"given": given, "likelihood": likelihood}
 
     def observations_in(self, path: str | None) -> dict[Name, State]:
-        """A UAI evidence file counts variables and states by position, whatever the model's format."""
+        """A UAI evidence file counts variables and states by position, in any model format."""
         variables, given = list(self.model.variables.values()), {}
-        for number, position in (load_evidence(path, encoding=self._arguments.encoding) if path else {}).items():
+        positions = load_evidence(path, encoding=self._arguments.encoding) if path else {}
+        for number, position in positions.items():
             if number >= len(variables) or position >= variables[number].size:
-                raise InvalidQuestion(f"{path}: the model has no variable {number} with a state {position}")
+                raise InvalidQuestion(
+                    f"{path}: the model has no variable {number} with a state {position}"
+                )
             given[variables[number].name] = variables[number].states[position]
         return given
 
     def claim(self, text: str) -> tuple[list[Name], list[Name], list[Name], dict[Name, State]]:
         """Both sides of a claim, the names that it is given, and the states that it fixes."""
         x, y, given = split_claim(text)
-        settings = [self._setting(each) for each in given if each not in self._names and "=" in each]
+        settings = [
+            self._setting(each) for each in given if each not in self._names and "=" in each
+        ]
         varied = self.names(each for each in given if each in self._names or "=" not in each)
         self.model.claim(self.names(x), self.names(y), [*varied, *(name for name, _ in settings)])
-        return self.names(x), self.names(y), varied, {name: self._state(name, state) for name, state in settings}
+        fixed = {name: self._state(name, state) for name, state in settings}
+        return self.names(x), self.names(y), varied, fixed
 
     def _setting(self, text: str) -> tuple[Name, str]:
         """Split NAME=VALUE, either side of which may hold an equals sign."""

@@ -1,4 +1,7 @@
-"""Pictures of models, verdicts and chains. Graphviz lays them out, and is imported only when one is drawn."""
+"""Pictures of models, verdicts and chains.
+
+Graphviz lays them out, and is imported only when one is drawn.
+"""
 
 from pgm.cases.text import FilePath
 from pgm.chains.chain import Chain
@@ -6,8 +9,8 @@ from pgm.drawing.graphs import draw_model, draw_structure
 from pgm.drawing.picture import Picture
 from pgm.drawing.trellis import draw_trellis
 from pgm.errors import InvalidQuestion, MissingExtra, TooLarge
-from pgm.inference.evidence import Given, Likelihood
-from pgm.inference.independence import Independence
+from pgm.inference.lowering.findings import Given, Likelihood
+from pgm.inference.questions.independence import Independence
 from pgm.models.model import Model
 from pgm.models.separation import Separation
 
@@ -25,13 +28,22 @@ def draw(
 ) -> Picture:
     """A picture of a model, a verdict or a chain, saved to `path` (.svg or .png) if one is given.
 
-    In a model, the variables of `given` are shaded, `posteriors` puts bars in the nodes, and a `verdict`
-    has its open path marked. A chain is drawn as a trellis with its marginals and its best path.
+    In a model, the variables of `given` are shaded, `posteriors` puts bars in the nodes, and a
+    `verdict` has its open path marked. A chain is drawn as a trellis with its marginals and its
+    best path.
     """
     if isinstance(subject, Model):
-        picture = draw_model(subject, given, likelihood, posteriors, None if verdict is None else _graph_part(verdict))
+        picture = draw_model(
+            subject,
+            given,
+            likelihood,
+            posteriors,
+            None if verdict is None else _graph_part(verdict),
+        )
     elif not isinstance(subject, Chain | Separation | Independence):
-        raise InvalidQuestion(f"draw takes a model, a verdict or a chain, not a {type(subject).__name__}")
+        raise InvalidQuestion(
+            f"draw takes a model, a verdict or a chain, not a {type(subject).__name__}"
+        )
     elif posteriors or any(each is not None for each in (given, likelihood, verdict)):
         raise InvalidQuestion("given, likelihood, posteriors and verdict are for drawing a model")
     elif isinstance(subject, Chain):

@@ -10,7 +10,7 @@ from pgm.drawing.picture import BAR, MARK, SHADE, Picture, check_size, rounded, 
 from pgm.errors import InvalidQuestion
 from pgm.factors.factor import Factor
 from pgm.factors.variable import Name, as_mapping, as_names, is_mapping
-from pgm.inference.evidence import Given, Likelihood
+from pgm.inference.lowering.findings import Given, Likelihood
 from pgm.inference.variable_elimination import VariableElimination
 from pgm.models.model import Model
 from pgm.models.separation import Separation
@@ -32,7 +32,8 @@ def draw_model(
     shaded = list(states) if given is None or is_mapping(given) else as_names(given)
     model.check_known([*shaded, *as_mapping(likelihood, "likelihood")])
     check_size(len(model.structure.names), 0)
-    if verdict is not None and not all(b in model.structure.adjacent(a) for a, b in _path_in(model, verdict)):
+    path = [] if verdict is None else _path_in(model, verdict)
+    if not all(b in model.structure.adjacent(a) for a, b in path):
         raise InvalidQuestion("the verdict is about another graph")
     looks: dict[Name, dict[str, Any]] = {name: {"fillcolor": SHADE} for name in shaded}
     for name in as_mapping(likelihood, "likelihood"):
@@ -40,12 +41,15 @@ def draw_model(
     for name in states:
         looks[name]["markup"] = f"{text(name)} = {text(states[name])}"
     if posteriors:
-        for name, marginal in VariableElimination(model).marginals(given=given, likelihood=likelihood).items():
+        marginals = VariableElimination(model).marginals(given=given, likelihood=likelihood)
+        for name, marginal in marginals.items():
             if name not in states:
                 looks.setdefault(name, {}).update(
                     markup=_bars(marginal), shape="box", style="filled,rounded", margin=0.06
                 )
-    return draw_structure(model.structure, looks, verdict, with_factors=isinstance(model, FactorGraph))
+    return draw_structure(
+        model.structure, looks, verdict, with_factors=isinstance(model, FactorGraph)
+    )
 
 
 def _path_in(model: Model, verdict: Separation) -> list[tuple[Name, Name]]:
@@ -61,7 +65,10 @@ def draw_structure(
     steps = {frozenset(pair) for pair in pairwise(path)}
     if with_factors:
         # Each step of the path goes through the first factor that has both its ends.
-        through = {next(n for n, scope in enumerate(structure.scopes) if step <= set(scope)) for step in steps}
+        through = {
+            next(n for n, scope in enumerate(structure.scopes) if step <= set(scope))
+            for step in steps
+        }
         edges = [
             (f"f{n}", keys[name], n in through and name in path)
             for n, scope in enumerate(structure.scopes)
@@ -76,15 +83,29 @@ def draw_structure(
         effort = {} if len(edges) <= _MOST_ROUTED else {"mclimit": 0.1, "nslimit": 1}
         picture = Picture("dot", True, ranksep=0.45, nodesep=0.3, splines=splines, **effort)
     else:
-        picture = Picture("neato", False, overlap="scale", sep="+12", splines=splines, normalize="true", pack="true")
+        picture = Picture(
+            "neato",
+            False,
+            overlap="scale",
+            sep="+12",
+            splines=splines,
+            normalize="true",
+            pack="true",
+        )
     for name, key in keys.items():
         look = {"markup": text(name), "width": 0.5, "margin": 0.04, **looks.get(name, {})}
         if verdict is not None:
             look |= {"fillcolor": SHADE} if name in verdict.claim.given else {}
-            look |= _MARKED if name in path or name in verdict.claim.x or name in verdict.claim.y else {}
+            look |= (
+                _MARKED
+                if name in path or name in verdict.claim.x or name in verdict.claim.y
+                else {}
+            )
         picture.add_node(key, **look)
     for number in range(len(structure.scopes) * with_factors):
-        picture.add_node(f"f{number}", "", shape="square", fillcolor="black", width=0.16, fixedsize="true")
+        picture.add_node(
+            f"f{number}", "", shape="square", fillcolor="black", width=0.16, fixedsize="true"
+        )
     for tail, head, is_marked in edges:
         picture.add_edge(tail, head, **(_MARKED if is_marked else {}))
     return picture
@@ -96,19 +117,35 @@ def _bars(marginal: Factor) -> str:
     shown = np.sort(np.argsort(-chances, kind="stable")[:_MOST_BARS])
     rows = [(text(variable.states[position]), [position]) for position in shown]
     if variable.size > len(shown):
-        rows.append((f"{variable.size - len(shown):,} more", np.delete(np.arange(variable.size), shown).tolist()))
+        rows.append(
+            (
+                f"{variable.size - len(shown):,} more",
+                np.delete(np.arange(variable.size), shown).tolist(),
+            )
+        )
     is_possible = marginal.log_values > -np.inf
     lines = [f'<TD COLSPAN="3"><B>{text(variable.name)}</B></TD>']
     for state, positions in rows:
         chance, n_possible = chances[positions].sum(), is_possible[positions].sum()
-        figure = text(rounded(chance, ".1%", 0.001, n_possible == 0, n_possible == is_possible.sum()))
-        lines.append(f'<TD ALIGN="RIGHT">{state}</TD><TD>{_bar(chance)}</TD><TD ALIGN="RIGHT">{figure}</TD>')
-    return f'<TABLE BORDER="0" CELLSPACING="1" CELLPADDING="1"><TR>{"</TR><TR>".join(lines)}</TR></TABLE>'
+        figure = text(
+            rounded(chance, ".1%", 0.001, n_possible == 0, n_possible == is_possible.sum())
+        )
+        lines.append(
+            f'<TD ALIGN="RIGHT">{state}</TD><TD>{_bar(chance)}</TD><TD ALIGN="RIGHT">{figure}</TD>'
+        )
+    return (
+        '<TABLE BORDER="0" CELLSPACING="1" '
+        f'CELLPADDING="1"><TR>{"</TR><TR>".join(lines)}</TR></TABLE>'
+    )
 
 
 def _bar(chance: float) -> str:
     filled = round(chance * _BAR_POINTS)
     parts = ((filled, BAR), (_BAR_POINTS - filled, "#e8eef5"))
-    cells = "".join(f'<TD WIDTH="{width}" HEIGHT="10" BGCOLOR="{colour}"></TD>' for width, colour in parts if width)
+    cells = "".join(
+        f'<TD WIDTH="{width}" HEIGHT="10" BGCOLOR="{colour}"></TD>'
+        for width, colour in parts
+        if width
+    )
     size = f'FIXEDSIZE="TRUE" WIDTH="{_BAR_POINTS}" HEIGHT="10"'
     return f'<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="0" {size}><TR>{cells}</TR></TABLE>'

@@ -21,14 +21,16 @@ class Picture:
     def __init__(self, layout: str, is_directed: bool, **attributes: object) -> None:
         pygraphviz = extra("pygraphviz", "drawing", "draw")
         self._layout = layout
-        self._graph: Any = pygraphviz.AGraph(directed=is_directed, strict=False, pad=0.15, **attributes)
+        self._graph: Any = pygraphviz.AGraph(
+            directed=is_directed, strict=False, pad=0.15, **attributes
+        )
         self._graph.node_attr.update(
             fontname=_FONT, fontsize=12, color=INK, fontcolor=INK, style="filled", fillcolor="white"
         )
         self._graph.edge_attr.update(color=INK, arrowsize=0.7)
 
     def add_node(self, key: str, markup: str, **attributes: object) -> None:
-        """`markup` is a Graphviz HTML label, in which anything of the user's has gone through `text`."""
+        """`markup` is a Graphviz HTML label, whose user text has gone through `text`."""
         self._graph.add_node(key, label=f"<{markup}>" if markup else "", **attributes)
 
     def add_edge(self, tail: str, head: str, **attributes: object) -> None:
@@ -43,7 +45,8 @@ class Picture:
     @cached_property
     def png(self) -> bytes:
         """The picture as bytes."""
-        self._graph.graph_attr.update(dpi=144, size="50,50")  # inches; a larger picture is scaled down
+        # inches; a larger picture is scaled down.
+        self._graph.graph_attr.update(dpi=144, size="50,50")
         try:
             return bytes(self._graph.draw(format="png", prog=self._layout))
         finally:
@@ -53,7 +56,9 @@ class Picture:
         """Write a .svg or .png file, whole or not at all."""
         suffix = Path(path).suffix.lower()
         if suffix not in (".svg", ".png"):
-            raise InvalidQuestion(f"a picture's file must end in .svg or .png, which {str(path)!r} does not")
+            raise InvalidQuestion(
+                f"a picture's file must end in .svg or .png, which {str(path)!r} does not"
+            )
         with writing(path) as file:
             file.write(self.png if suffix == ".png" else self.svg.encode())
 
@@ -62,7 +67,10 @@ class Picture:
 
 
 def text(value: object) -> str:
-    """Anything as text in a label. Graphviz would read a backslash as the start of a substitution."""
+    """Anything as text in a label.
+
+    Graphviz would read a backslash as the start of a substitution.
+    """
     shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(value))
     shown = shown if len(shown) <= _LONGEST_TEXT else f"{shown[: _LONGEST_TEXT - 3]}..."
     return html.escape(shown).replace("\\", "\\\\") or " "

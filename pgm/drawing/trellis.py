@@ -26,7 +26,9 @@ def draw_trellis(chain: Chain) -> Picture:
 
     widest = max(len(text(label)) for label in chain.labels)
     for row, label in enumerate(chain.labels):
-        picture.add_node(f"label{row}", text(label), shape="plain", pos=place(-0.45 - 0.06 * widest, row))
+        picture.add_node(
+            f"label{row}", text(label), shape="plain", pos=place(-0.45 - 0.06 * widest, row)
+        )
     for t, chances in enumerate(marginals):
         picture.add_node(f"t{t}", str(t), shape="plain", pos=place(t, -0.8))
         for row, chance in enumerate(chances):
@@ -37,14 +39,25 @@ def draw_trellis(chain: Chain) -> Picture:
                 "fontsize": 10,
                 **outline,
             }
-            figure = rounded(chance, ".2f", 0.01, not is_possible[t, row], is_possible[t].sum() == 1)
+            figure = rounded(
+                chance, ".2f", 0.01, not is_possible[t, row], is_possible[t].sum() == 1
+            )
             picture.add_node(
-                f"{t}_{row}", text(figure), shape="circle", width=0.48, fixedsize="true", pos=place(t, row), **look
+                f"{t}_{row}",
+                text(figure),
+                shape="circle",
+                width=0.48,
+                fixedsize="true",
+                pos=place(t, row),
+                **look,
             )
     for t, before, after in np.argwhere(pairs >= _FAINTEST_STEP).tolist():
         if [before, after] != best[t : t + 2]:
             picture.add_edge(
-                f"{t}_{before}", f"{t + 1}_{after}", color=FAINT, penwidth=0.5 + 6 * pairs[t, before, after]
+                f"{t}_{before}",
+                f"{t + 1}_{after}",
+                color=FAINT,
+                penwidth=0.5 + 6 * pairs[t, before, after],
             )
     for t in range(len(chain) - 1):
         picture.add_edge(f"{t}_{best[t]}", f"{t + 1}_{best[t + 1]}", color=MARK, penwidth=2.5)
@@ -52,4 +65,7 @@ def draw_trellis(chain: Chain) -> Picture:
 
 
 def _tint(chance: float) -> str:
-    return "#" + bytes(round(255 + (channel - 255) * chance) for channel in bytes.fromhex(BAR[1:])).hex()
+    return (
+        "#"
+        + bytes(round(255 + (channel - 255) * chance) for channel in bytes.fromhex(BAR[1:])).hex()
+    )

@@ -25,7 +25,9 @@ def spread(table: Labelled, axes: Sequence[Hashable]) -> NDArray[Any]:
 
 def contract(semiring: Semiring, tables: Sequence[Labelled], kept: Sequence[Hashable]) -> Labelled:
     """Multiply the tables, and add up every axis that is not kept."""
-    dropped = list(dict.fromkeys(axis for table in tables for axis in table.axes if axis not in kept))
+    dropped = list(
+        dict.fromkeys(axis for table in tables for axis in table.axes if axis not in kept)
+    )
     product, *others = (spread(table, [*dropped, *kept]) for table in tables)
     for other in others:
         product = semiring.multiply(product, other)

@@ -1,7 +1,8 @@
 """The k best assignments, from one max-product sweep and k tracebacks.
 
-Every assignment but the best departs from a better one at some decision, and is greedy from there on. Its
-loss is that assignment's loss plus the regret of the departure, so a heap yields them all in order.
+Every assignment but the best departs from a better one at some decision, and is greedy from there
+on. Its loss is that assignment's loss plus the regret of the departure, so a heap yields them all
+in order.
 """
 
 import heapq
@@ -9,14 +10,16 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from pgm.engine.ragged import Floats, Ints
+from pgm.runtime.ragged import Floats, Ints
 
 
-def best_first(trace: Callable[[Ints], tuple[Ints, Floats]], starts: Ints, k: int) -> Iterator[tuple[float, Ints]]:
-    """Up to k assignments of nonzero weight, each with the log score that it loses against the best.
+def best_first(
+    trace: Callable[[Ints], tuple[Ints, Floats]], starts: Ints, k: int
+) -> Iterator[tuple[float, Ints]]:
+    """Up to k assignments of nonzero weight, each with the log score it loses against the best.
 
-    `trace` completes an array of choices and returns the states and regrets; the regrets of decision d
-    begin at `starts[d]`.
+    `trace` completes an array of choices and returns the states and regrets; the regrets of
+    decision d begin at `starts[d]`.
     """
     loss, choices, first_open = 0.0, np.full(len(starts) - 1, -1), 0
     # Each assignment found so far offers its cheapest untaken departure.

@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pgm.engine.jit import helper
+from pgm.engine.numerics import LOG_NEGLIGIBLE
+from pgm.runtime.jit import helper
+from pgm.runtime.lanes import Lanes, max_with_sum, plus_product
 
 
 @dataclass(frozen=True)
 class Semiring:
     """A commutative semiring, as two NumPy ufuncs and a way in and out of its values.
 
-    `multiply` combines tables and `add` eliminates a variable; `multiply` must distribute over `add`.
-    `from_log` turns an array of a Factor's log values into the semiring's values, and `to_log` turns
-    them back. The semiring's one is `from_log(0)`.
+    `multiply` combines tables and `add` eliminates a variable; `multiply` must distribute over
+    `add`. `from_log` turns an array of a Factor's log values into the semiring's values, and
+    `to_log` turns them back. The semiring's one is `from_log(0)`.
     """
 
     add: np.ufunc
@@ -31,9 +33,6 @@ MAX_PRODUCT = Semiring(np.maximum, np.add)
 
 # The same two semirings as kernels name them. Sums run on plain numbers where that is safe.
 PLAIN_SUM, LOG_SUM, LOG_MAX = range(3)
-
-# Products no smaller than this keep every bit, with room to spare for rescaling.
-SAFE_PRODUCT = 2.0**-900
 
 
 @helper(inline=True)
@@ -55,9 +54,15 @@ def add(semiring: int, a: float, b: float) -> float:
         return high
     low = b if a > b else a
     # The smaller term is often too small to count; this test also passes over -inf.
-    return high + math.log1p(math.exp(low - high)) if low - high > -50.0 else high
+    return high + math.log1p(math.exp(low - high)) if low - high > LOG_NEGLIGIBLE else high
 
 
 @helper(inline=True)
 def log_of(value: float) -> float:
     return math.log(value) if value > 0.0 else -math.inf
+
+
+@helper(inline=True)
+def accumulate(semiring: int, total: Lanes, a: Lanes, b: Lanes) -> Lanes:
+    """total + a * b, in PLAIN_SUM or LOG_MAX."""
+    return plus_product(total, a, b) if semiring == PLAIN_SUM else max_with_sum(total, a, b)

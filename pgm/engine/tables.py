@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm.engine.ragged import Bools, Floats, Ints, ints, starts_of
-from pgm.engine.semirings import SAFE_PRODUCT
+from pgm.engine.numerics import SAFE_PRODUCT
+from pgm.runtime.ragged import Bools, Floats, Ints, ints, starts_of
 
 ONES = -1  # the last table holds a single one, which plans repeat along any axis
 
 
-class Tables(NamedTuple):
-    """Each table twice: as plain numbers of at most one in the first half, as logs in the second."""
+class PackedTables(NamedTuple):
+    """Each table twice: as plain numbers of at most one, and in the second half as logs."""
 
     entries: Floats
     starts: Ints
@@ -20,12 +20,12 @@ class Tables(NamedTuple):
     floors: Floats  # the least nonzero plain number, or zero if plain numbers cannot hold the table
 
 
-def pack(arrays: Sequence[Floats], in_logs: Sequence[bool]) -> Tables:
+def pack(arrays: Sequence[Floats], in_logs: Sequence[bool]) -> PackedTables:
     """Pack tables that are given as plain numbers or, where `in_logs` says so, as logs."""
     return pack_flat(arrays, ints([array.size for array in arrays]), np.array(in_logs, np.bool_))
 
 
-def pack_flat(pieces: Sequence[Floats], lengths: Ints, in_logs: Bools) -> Tables:
+def pack_flat(pieces: Sequence[Floats], lengths: Ints, in_logs: Bools) -> PackedTables:
     """As `pack`, for tables of these lengths that lie end to end in the pieces."""
     lengths = np.concatenate([lengths, [1]])
     starts = starts_of(lengths)
@@ -44,12 +44,14 @@ def pack_flat(pieces: Sequence[Floats], lengths: Ints, in_logs: Bools) -> Tables
             logged = np.append(in_logs, False)
             inside = logged.repeat(lengths)
             logs[inside] = given[inside]
-            log_scales[logged] = np.nan_to_num(np.maximum.reduceat(logs, firsts)[logged], neginf=0.0)
+            log_scales[logged] = np.nan_to_num(
+                np.maximum.reduceat(logs, firsts)[logged], neginf=0.0
+            )
             plain[inside] = np.exp(logs - log_scales.repeat(lengths))[inside]
     floors = np.minimum.reduceat(np.where(logs > -np.inf, plain, 1.0), firsts)
     floors[floors < SAFE_PRODUCT] = 0.0
-    return Tables(entries, starts, log_scales, floors)
+    return PackedTables(entries, starts, log_scales, floors)
 
 
-def logs_of(tables: Tables) -> Floats:
+def logs_of(tables: PackedTables) -> Floats:
     return tables.entries[tables.starts[-1] :]

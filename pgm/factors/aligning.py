@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgm.engine.ragged import Ints
 from pgm.errors import InvalidModel, UnknownName, listing
 from pgm.factors.spelling import Labels
 from pgm.factors.variable import Name, State, Variable
+from pgm.runtime.ragged import Ints
 
 _IN_ORDER = {list, tuple, np.ndarray}
 
@@ -47,7 +47,9 @@ def labels_along(names: Sequence[Name], table: Any, what: str, by_name: bool = T
     if isinstance(table, Mapping) and table and names:
         rows = _keyed_by_tuples(table, len(names), what)
         leading = [list(dict.fromkeys(states)) for states in zip(*rows, strict=True)]
-        return leading + labels_along(names[len(leading) :], next(iter(rows.values())), what, by_name)
+        return leading + labels_along(
+            names[len(leading) :], next(iter(rows.values())), what, by_name
+        )
     if carries_labels(table) and not isinstance(table, Mapping):
         levels = _in_order_of(names, _levels(table, names, what)[0], by_name)
         return [len(each.labels) if each.is_default else each.labels for each in levels]
@@ -72,19 +74,30 @@ def _has_labelled_rows(table: Sequence[Any], depth: int) -> bool:
         return False
     if not _IN_ORDER.issuperset(map(type, table)) and any(map(carries_labels, table)):
         return True
-    return depth > 2 and any(isinstance(row, list | tuple) and _has_labelled_rows(row, depth - 1) for row in table)
+    return depth > 2 and any(
+        isinstance(row, list | tuple) and _has_labelled_rows(row, depth - 1) for row in table
+    )
 
 
-def _keyed_by_tuples(table: Mapping[Any, Any], n_variables: int, what: str) -> dict[tuple[State, ...], Any]:
+def _keyed_by_tuples(
+    table: Mapping[Any, Any], n_variables: int, what: str
+) -> dict[tuple[State, ...], Any]:
     """A key has a state for each axis that its value does not have."""
-    n_states = max(n_variables - n_axes(next(iter(table.values()))), 0 if list(table) == [()] else 1)
+    n_states = max(
+        n_variables - n_axes(next(iter(table.values()))), 0 if list(table) == [()] else 1
+    )
     if n_states > n_variables:
         raise InvalidModel(f"{what} has more axes than variables")
     if n_states == 1:
-        return {key if isinstance(key, tuple) and len(key) == 1 else (key,): row for key, row in table.items()}
+        return {
+            key if isinstance(key, tuple) and len(key) == 1 else (key,): row
+            for key, row in table.items()
+        }
     for key in table:
         if not isinstance(key, tuple) or len(key) != n_states:
-            raise InvalidModel(f"{what} has the key {key!r}; each key is a tuple of {n_states} states")
+            raise InvalidModel(
+                f"{what} has the key {key!r}; each key is a tuple of {n_states} states"
+            )
     return dict(table)
 
 
@@ -97,7 +110,9 @@ def n_axes(table: Any) -> int:
     return int(np.ndim(table))
 
 
-def _from_dict(variables: Sequence[Variable], table: Mapping[Any, Any], what: str, by_name: bool) -> Any:
+def _from_dict(
+    variables: Sequence[Variable], table: Mapping[Any, Any], what: str, by_name: bool
+) -> Any:
     if not table:
         raise InvalidModel(f"{what} is an empty dict")
     keyed = _keyed_by_tuples(table, len(variables), what)
@@ -105,14 +120,18 @@ def _from_dict(variables: Sequence[Variable], table: Mapping[Any, Any], what: st
     rows: dict[tuple[int, ...], Any] = {}
     for key, row in keyed.items():
         states = (key,) if len(leading) == 1 and key in leading[0].positions else key
-        place = tuple(_position(variable, state, what) for variable, state in zip(leading, states, strict=True))
+        place = tuple(
+            _position(variable, state, what)
+            for variable, state in zip(leading, states, strict=True)
+        )
         if place in rows:
             raise InvalidModel(f"{what} has two rows for {spell(leading, place)}")
         rows[place] = aligned(variables[len(leading) :], row, what, by_name)
         needed = tuple(variable.size for variable in variables[len(leading) :])
         if n_axes(row) == 1 and (found := np.shape(rows[place])) != needed:
             raise InvalidModel(
-                f"in {what}, the row for {spell(leading, place)} has the shape {found} but needs {needed}"
+                f"in {what}, "
+                f"the row for {spell(leading, place)} has the shape {found} but needs {needed}"
             )
 
     def nested(place: tuple[int, ...]) -> Any:
@@ -130,7 +149,9 @@ def _from_frame(variables: Sequence[Variable], frame: Any, what: str, by_name: b
     names = [variable.name for variable in variables]
     levels, entries = _levels(frame, names, what)
     levels = _fitted(variables, _in_order_of(names, levels, by_name))
-    positions = [_positions(*pair, what)[pair[1].codes] for pair in zip(variables, levels, strict=True)]
+    positions = [
+        _positions(*pair, what)[pair[1].codes] for pair in zip(variables, levels, strict=True)
+    ]
     shape = [variable.size for variable in variables]
     places = np.broadcast_to(np.ravel_multi_index(positions, shape), entries.shape).ravel()
     order = places.argsort()
@@ -155,21 +176,29 @@ def _levels(frame: Any, names: Sequence[Name], what: str) -> tuple[list[Level], 
         columns = _numbered(entries.shape[1]) if is_default else _level(None, frame.columns)
         groups = [[_numbered(len(entries))], [columns]]
     else:
-        raise InvalidModel(f"{what} is a {type(frame).__name__}, whose labels cannot be read; give a dict")
+        raise InvalidModel(
+            f"{what} is a {type(frame).__name__}, whose labels cannot be read; give a dict"
+        )
     if len(groups) == 2:
         groups[0] = [level._replace(codes=level.codes[:, None]) for level in groups[0]]
     levels = [level for group in groups for level in group]
     if len(levels) != len(names):
-        raise InvalidModel(f"{what} has {len(levels)} levels of labels but needs one for each of {listing(names)}")
+        raise InvalidModel(
+            f"{what} has {len(levels)} levels of labels but needs one for each of {listing(names)}"
+        )
     return levels, entries
 
 
 def _levels_of_index(index: Any, is_flat: bool) -> list[Level]:
-    if type(index).__name__ == "RangeIndex" and index.name is None and index.tolist() == list(range(len(index))):
+    is_unnamed_range = type(index).__name__ == "RangeIndex" and index.name is None
+    if is_unnamed_range and index.tolist() == list(range(len(index))):
         return [_numbered(len(index))]
     if is_flat and index.nlevels > 1:
         return [_level(index.name, index.tolist())]
-    return [_level(name, index.get_level_values(depth).tolist()) for depth, name in enumerate(index.names)]
+    return [
+        _level(name, index.get_level_values(depth).tolist())
+        for depth, name in enumerate(index.names)
+    ]
 
 
 def _level(name: Any, labels: Sequence[State]) -> Level:
@@ -183,7 +212,10 @@ def _numbered(length: int) -> Level:
 
 
 def _in_order_of(names: Sequence[Name], levels: list[Level], by_name: bool) -> list[Level]:
-    """A level that has a variable's name is that variable's. The others keep their order, and no name."""
+    """A level that has a variable's name is that variable's.
+
+    The others keep their order, and no name.
+    """
     known = Labels(names if by_name else ())
     owners = [known.find(level.name) for level in levels]
     levels = [
@@ -207,7 +239,9 @@ def _fitted(variables: Sequence[Variable], levels: list[Level]) -> list[Level]:
 
     if all(map(fits, variables, levels)):
         return levels
-    fitting = [[place for place, level in enumerate(levels) if fits(each, level)] for each in variables]
+    fitting = [
+        [place for place, level in enumerate(levels) if fits(each, level)] for each in variables
+    ]
     is_plain = sorted(fitting) == [[place] for place in range(len(levels))]
     return [levels[place] for (place,) in fitting] if is_plain else levels
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgm.engine.ragged import Floats
 from pgm.errors import InvalidModel, TooLarge, listing
 from pgm.factors.aligning import aligned, spell
 from pgm.factors.variable import Variable, repeated
+from pgm.runtime.ragged import Floats
 
 MOST_ENTRIES = 2**29  # of one Factor: 4 GB
 MOST_AXES = 64  # NumPy's limit
@@ -20,7 +20,10 @@ def checked_variables(variables: Variable | Sequence[Variable]) -> tuple[Variabl
     scope = (variables,) if isinstance(variables, Variable | str) else tuple(variables)
     for variable in scope:
         if not isinstance(variable, Variable):
-            raise InvalidModel(f"a factor is over Variable objects, not {variable!r}; use pgm.Variable(name, states)")
+            raise InvalidModel(
+                f"a factor is over Variable objects, not {variable!r}; "
+                "use pgm.Variable(name, states)"
+            )
     names = [variable.name for variable in scope]
     if len(set(names)) < len(names):
         raise InvalidModel(f"a factor lists the variable {repeated(names)!r} more than once")
@@ -31,10 +34,13 @@ def checked_shape(variables: Sequence[Variable]) -> tuple[int, ...]:
     """The shape of a table that is about to be made."""
     shape = tuple(variable.size for variable in variables)
     if len(shape) > MOST_AXES:
-        raise TooLarge(f"{describe(variables)} would have {len(shape)} axes; the limit is {MOST_AXES}")
+        raise TooLarge(
+            f"{describe(variables)} would have {len(shape)} axes; the limit is {MOST_AXES}"
+        )
     if math.prod(shape) > MOST_ENTRIES:
         raise TooLarge(
-            f"{describe(variables)} would have {math.prod(shape):,} entries; the limit is {MOST_ENTRIES:,}. "
+            f"{describe(variables)} would have {math.prod(shape):,} entries; "
+            f"the limit is {MOST_ENTRIES:,}. "
             "Keep it as several factors, and ask pgm.eliminate or pgm.VariableElimination"
         )
     return shape
@@ -65,14 +71,25 @@ def checked_table(
     what, shape = what or describe(variables), checked_shape(variables)
     array = as_floats(aligned(variables, table, what, by_name), what)
     if array.shape != shape:
-        axes = " x ".join(f"{variable.name!r} ({variable.size})" for variable in variables) or "a single number"
-        raise InvalidModel(f"{what} has the shape {array.shape} but needs {shape}: {axes}{_hint(array.shape, shape)}")
+        axes = (
+            " x ".join(f"{variable.name!r} ({variable.size})" for variable in variables)
+            or "a single number"
+        )
+        raise InvalidModel(
+            f"{what} has the shape {array.shape} but needs {shape}: "
+            f"{axes}{_hint(array.shape, shape)}"
+        )
     lowest = -np.inf if in_logs else 0.0
     if not (array.min() >= lowest and array.max() < np.inf):
         place = np.argwhere(~((array >= lowest) & (array < np.inf)))[0]
-        rule = "log values must be finite or -inf" if in_logs else "values must be finite and not negative"
+        rule = (
+            "log values must be finite or -inf"
+            if in_logs
+            else "values must be finite and not negative"
+        )
         raise InvalidModel(
-            f"{what} holds {array[tuple(place)]} at {spell(variables, place) or 'its one entry'}; {rule}"
+            f"{what} holds {array[tuple(place)]} at {spell(variables, place) or 'its one entry'}; "
+            f"{rule}"
         )
     return array
 
@@ -84,7 +101,11 @@ def _hint(found: tuple[int, ...], needed: tuple[int, ...]) -> str:
         return f"; its transpose, reshaped to {needed}, would fit"
     if sorted(found) == sorted(needed):
         return "; transpose its axes into that order"
-    return "; reshape it, with the last variable fastest" if math.prod(found) == math.prod(needed) else ""
+    return (
+        "; reshape it, with the last variable fastest"
+        if math.prod(found) == math.prod(needed)
+        else ""
+    )
 
 
 def describe(variables: Sequence[Variable]) -> str:

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pgm.engine.ragged import Bools, Ints
 from pgm.errors import InvalidQuestion, UnknownName, listing
 from pgm.factors.spelling import folded, is_missing
 from pgm.factors.variable import Name, State, Variable, as_mapping
+from pgm.runtime.ragged import Bools, Ints
 
 GAP = float("nan")  # missing, even for a variable that has None among its states
 # As R, pandas, Excel, Weka and Netica write a missing value.
@@ -53,7 +53,11 @@ def as_marks(missing: Missing) -> list[State]:
     """One mark or several, as a list."""
     if missing is None:
         return []
-    return [missing] if isinstance(missing, str) or not isinstance(missing, Iterable) else list(missing)
+    return (
+        [missing]
+        if isinstance(missing, str) or not isinstance(missing, Iterable)
+        else list(missing)
+    )
 
 
 def _mark(value: State) -> Any:
@@ -103,7 +107,13 @@ def encode(
             return positions
         column = column.tolist()
     size = variable.size
-    known = {None: size, GAP: size, **dict.fromkeys(marks.usual & {""}, size), **variable.positions, **(written or {})}
+    known = {
+        None: size,
+        GAP: size,
+        **dict.fromkeys(marks.usual & {""}, size),
+        **variable.positions,
+        **(written or {}),
+    }
     try:
         positions = np.fromiter(map(known.get, column, repeat(-1)), np.int64, len(column))
     except TypeError:  # something is not hashable
@@ -132,8 +142,12 @@ def _hint(value: State, marks: Marks) -> str:
     return "; lay several sequences end to end, with lengths=" if is_sequence else ""
 
 
-def encode_sequence(variable: Variable, values: Iterable[State], what: str, marks: Marks = NO_MARKS) -> Ints:
-    return encode(variable, as_column(values, what), marks, lambda row: f"at position {row} of {what}")
+def encode_sequence(
+    variable: Variable, values: Iterable[State], what: str, marks: Marks = NO_MARKS
+) -> Ints:
+    return encode(
+        variable, as_column(values, what), marks, lambda row: f"at position {row} of {what}"
+    )
 
 
 def as_column(values: Any, what: str) -> Column:
@@ -146,16 +160,22 @@ def as_column(values: Any, what: str) -> Column:
     if not hasattr(values, "__array__"):
         column = list(values)
         if isinstance(next((row for row in column if row is not None), None), list | np.ndarray):
-            return [row[0] if isinstance(row, list | np.ndarray) and np.shape(row) == (1,) else row for row in column]
+            return [
+                row[0] if isinstance(row, list | np.ndarray) and np.shape(row) == (1,) else row
+                for row in column
+            ]
         return column
     if hasattr(values, "columns") and len(values.columns) == 1:
         values = values[values.columns[0]]
-    if hasattr(values, "cat") and hasattr(values.cat, "codes"):  # pandas would make integer bins floats
+    if hasattr(values, "cat") and hasattr(values.cat, "codes"):
+        # Pandas would make integer bins floats.
         categories = np.fromiter([*values.cat.categories, GAP], object)
         return list(categories[values.cat.codes.to_numpy()].tolist())
     array = np.asanyarray(values)
     if array.ndim != 1 and array.shape[1:] != (1,):
-        raise InvalidQuestion(f"{what} must be one flat sequence, not of shape {array.shape}; lay several end to end")
+        raise InvalidQuestion(
+            f"{what} must be one flat sequence, not of shape {array.shape}; lay several end to end"
+        )
     if array.dtype.kind in "iu" and not np.ma.isMaskedArray(array):
         return np.ravel(array)
     # A frame's own list keeps integers with missing values as integers, which NumPy makes floats.
@@ -163,16 +183,20 @@ def as_column(values: Any, what: str) -> Column:
 
 
 def decode(variable: Variable, positions: NDArray[Any], void: Bools | None = None) -> NDArray[Any]:
-    """The labels at some positions: an array of integers or Booleans if all states are, else of objects.
+    """The labels at some positions: integers or Booleans if all states are, and else objects.
 
     Along the last axis, `void` places get None, or -1 if the states count from zero.
     """
     if void is not None and void.any():
-        labels = decode(variable, positions).astype(np.int64 if variable.counts_from_zero else object)
+        labels = decode(variable, positions).astype(
+            np.int64 if variable.counts_from_zero else object
+        )
         labels[..., void] = -1 if variable.counts_from_zero else None
         return labels
     if variable.counts_from_zero:
         return positions.astype(np.int64, copy=False)
     kinds = set(map(type, variable.states))
     is_native = kinds == {bool} or (kinds == {int} and max(map(abs, variable.states)) < 2**63)
-    return (np.array(variable.states) if is_native else np.fromiter(variable.states, object)).take(positions)
+    return (np.array(variable.states) if is_native else np.fromiter(variable.states, object)).take(
+        positions
+    )

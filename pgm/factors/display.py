@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pgm.engine.ragged import Floats
 from pgm.factors.variable import Variable
+from pgm.runtime.ragged import Floats
 
 _MOST_ROWS = 64
 
@@ -31,7 +31,10 @@ def rows_of(variables: Sequence[Variable], table: Floats, in_logs: bool) -> list
     rows = [[*(str(variable.name) for variable in variables), "value"]]
     for entry in shown:
         place = np.unravel_index(entry, table.shape)
-        states = (str(variable.states[position]) for variable, position in zip(variables, place, strict=True))
+        states = (
+            str(variable.states[position])
+            for variable, position in zip(variables, place, strict=True)
+        )
         rows.append([*states, number_text(table.flat[entry], in_logs)])
     if is_long:
         rows.insert(1 + half, ["..."] * len(variables) + [f"({table.size - _MOST_ROWS:,} more)"])
@@ -49,7 +52,10 @@ def as_text(variables: Sequence[Variable], table: Floats, in_logs: bool) -> str:
 
 
 def as_html(text: str, rows: Sequence[Sequence[str]] = (), svg: str = "") -> str:
-    """Text, a picture, and a table with a header. The classes keep notebooks from reading $ as mathematics."""
+    """Text, a picture, and a table with a header.
+
+    The classes keep notebooks from reading $ as mathematics.
+    """
     lines = (
         "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells)
         for tag, cells in zip(["th", *["td"] * len(rows)], rows, strict=False)

@@ -9,17 +9,28 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pgm.engine.arrays import Labelled, contract, spread
-from pgm.engine.ragged import Floats
 from pgm.engine.semirings import MAX_PRODUCT, SUM_PRODUCT, Semiring
 from pgm.errors import InvalidModel, InvalidQuestion
 from pgm.factors.aligning import spell
 from pgm.factors.checks import checked_shape, checked_table, checked_variables, describe, frozen
 from pgm.factors.display import as_html, as_text, rows_of
-from pgm.factors.variable import Name, State, Variable, as_mapping, as_names, is_mapping, unknown_variable
+from pgm.factors.variable import (
+    Name,
+    State,
+    Variable,
+    as_mapping,
+    as_names,
+    is_mapping,
+    unknown_variable,
+)
+from pgm.runtime.ragged import Floats
 
 Entries: TypeAlias = ArrayLike | Mapping[Any, Any]
 
-_ON_PLAIN_NUMBERS = {SUM_PRODUCT: Semiring(np.add, np.multiply), MAX_PRODUCT: Semiring(np.maximum, np.multiply)}
+_ON_PLAIN_NUMBERS = {
+    SUM_PRODUCT: Semiring(np.add, np.multiply),
+    MAX_PRODUCT: Semiring(np.maximum, np.multiply),
+}
 
 
 class Factor:
@@ -50,11 +61,15 @@ class Factor:
         return adopt(scope, checked_table(scope, log_values, in_logs=True), in_logs=True)
 
     @staticmethod
-    def from_function(variables: Variable | Sequence[Variable], function: Callable[..., float]) -> "Factor":
-        """A factor whose entries are `function(*states)`, with one state label for each variable."""
+    def from_function(
+        variables: Variable | Sequence[Variable], function: Callable[..., float]
+    ) -> "Factor":
+        """A factor whose entries are `function(*states)`, with a label for each variable."""
         scope = checked_variables(variables)
         shape = checked_shape(scope)
-        entries = np.fromiter((function(*states) for states in product(*(each.states for each in scope))), object)
+        entries = np.fromiter(
+            (function(*states) for states in product(*(each.states for each in scope))), object
+        )
         return Factor(scope, entries.reshape(shape))
 
     @property
@@ -89,11 +104,14 @@ class Factor:
         if is_mapping(states):
             named = as_mapping(states, "an entry's states")
             states = tuple(named[name] for name in self.names if name in named)
-        elif not isinstance(states, tuple) or (len(variables) == 1 and states in variables[0].states):
+        elif not isinstance(states, tuple) or (
+            len(variables) == 1 and states in variables[0].states
+        ):
             states = (states,)
         if len(states) != len(variables):
             raise InvalidQuestion(
-                f"an entry of {describe(variables)} needs one state for each variable, not {states!r}"
+                f"an entry of {describe(variables)} needs one state for each variable, "
+                f"not {states!r}"
             )
         return float(self.values[tuple(map(Variable.index, variables, states))])
 
@@ -102,7 +120,13 @@ class Factor:
     def to_dict(self) -> dict[Any, float]:
         """The entries, keyed by state for one variable and by a tuple of states otherwise."""
         axes = [variable.states for variable in self._variables]
-        return dict(zip(axes[0] if len(axes) == 1 else product(*axes), self.values.ravel().tolist(), strict=True))
+        return dict(
+            zip(
+                axes[0] if len(axes) == 1 else product(*axes),
+                self.values.ravel().tolist(),
+                strict=True,
+            )
+        )
 
     def __mul__(self, other: "Factor | float") -> "Factor":
         if not isinstance(other, Factor | Real):
@@ -121,9 +145,13 @@ class Factor:
 
         def divide(in_logs: bool) -> Floats:
             zero = -np.inf if in_logs else 0.0
-            top, bottom = np.broadcast_arrays(*(spread(each._labelled(in_logs), names) for each in (self, other)))
+            top, bottom = np.broadcast_arrays(
+                *(spread(each._labelled(in_logs), names) for each in (self, other))
+            )
             if len(undefined := np.argwhere((bottom == zero) & (top != zero))):
-                raise InvalidModel(f"division by zero at ({spell(scope, undefined[0])}); only 0/0 is defined")
+                raise InvalidModel(
+                    f"division by zero at ({spell(scope, undefined[0])}); only 0/0 is defined"
+                )
             quotient = np.full(top.shape, zero)
             (np.subtract if in_logs else np.divide)(top, bottom, out=quotient, where=top != zero)
             return quotient
@@ -142,7 +170,10 @@ class Factor:
         """Fix some variables at the given states, and drop their axes."""
         given = as_mapping(given, "the states to fix")
         scope = self._without(list(given))
-        place = [each.index(given[each.name]) if each.name in given else slice(None) for each in self._variables]
+        place = [
+            each.index(given[each.name]) if each.name in given else slice(None)
+            for each in self._variables
+        ]
         return adopt(scope, self._table[(*place, ...)].copy(), self._in_logs)
 
     def normalize(self) -> "Factor":
@@ -151,17 +182,20 @@ class Factor:
         scaled = self / self.max_out(self.names) if self._in_logs else self
         total = scaled.sum_out(self.names)
         if total.log_values == -np.inf:
-            raise InvalidModel(f"{describe(self._variables)} is zero everywhere, so it cannot be normalised")
+            raise InvalidModel(
+                f"{describe(self._variables)} is zero everywhere, so it cannot be normalised"
+            )
         return scaled / total
 
     def __eq__(self, other: object) -> bool:
-        """Whether both give exactly the same number to every assignment, however their axes are ordered."""
+        """Whether both give every assignment exactly the same number, in any order of axes."""
         if not isinstance(other, Factor):
             return NotImplemented
         if self._labels() != other._labels():
             return False
         in_logs = self._in_logs or other._in_logs
-        theirs = relabelled(other, {variable.name: variable for variable in self._variables})._labelled(in_logs)
+        by_name = {variable.name: variable for variable in self._variables}
+        theirs = relabelled(other, by_name)._labelled(in_logs)
         return np.array_equal(self._labelled(in_logs).array, spread(theirs, self.names))
 
     def __hash__(self) -> int:
@@ -177,7 +211,9 @@ class Factor:
         return as_html("", rows_of(self._variables, self._table, self._in_logs))
 
     def _labels(self) -> frozenset[tuple[Name, frozenset[State]]]:
-        return frozenset((variable.name, frozenset(variable.states)) for variable in self._variables)
+        return frozenset(
+            (variable.name, frozenset(variable.states)) for variable in self._variables
+        )
 
     def _labelled(self, in_logs: bool) -> Labelled:
         return Labelled(self.log_values if in_logs else self.values, self.names)
@@ -186,7 +222,8 @@ class Factor:
         """The variables of both, and the other factor with its states in this one's order."""
         other = other if isinstance(other, Factor) else Factor([], other)
         known = {variable.name: variable for variable in self._variables}
-        scope = (*self._variables, *(variable for variable in other._variables if variable.name not in known))
+        added = [variable for variable in other._variables if variable.name not in known]
+        scope = (*self._variables, *added)
         checked_shape(scope)
         return scope, relabelled(other, known)
 
@@ -219,7 +256,9 @@ def fits_floats(factor: Factor) -> bool:
     if not factor._in_logs:
         return True
     values = factor.values
-    return bool(((factor._table == -np.inf) | ((values >= np.finfo(float).tiny) & (values < np.inf))).all())
+    return bool(
+        ((factor._table == -np.inf) | ((values >= np.finfo(float).tiny) & (values < np.inf))).all()
+    )
 
 
 def relabelled(factor: Factor, known: Mapping[Name, Variable]) -> Factor:
@@ -241,7 +280,9 @@ def _contracted(semiring: Semiring, factors: list[Factor], scope: tuple[Variable
     return without_loss(scope, compute, factors)
 
 
-def without_loss(scope: tuple[Variable, ...], compute: Callable[[bool], Floats], operands: list[Factor]) -> Factor:
+def without_loss(
+    scope: tuple[Variable, ...], compute: Callable[[bool], Floats], operands: list[Factor]
+) -> Factor:
     """Compute on plain numbers, or on logs if those would underflow or overflow."""
     if not any(operand._in_logs for operand in operands):
         try:

@@ -21,7 +21,7 @@ def trimmed(value: object) -> str:
 
 
 def folded(value: object) -> Hashable:
-    """Text without its letter case or a spreadsheet's leading apostrophe, or the number that it spells."""
+    """Text without its case or a spreadsheet's leading apostrophe, or the number it spells."""
     text = " ".join(trimmed(value).removeprefix("'").casefold().split())
     try:
         number = float(text)

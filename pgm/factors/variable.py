@@ -61,17 +61,21 @@ class Variable:
     def counts_from_zero(self) -> bool:
         """Whether the states are the integers 0, 1, 2... in that order."""
         if self._counts is None:
-            self._counts = all(type(state) is int and state == place for place, state in enumerate(self._states))
+            self._counts = all(
+                type(state) is int and state == place for place, state in enumerate(self._states)
+            )
         return self._counts
 
     def index(self, state: State) -> int:
-        """The position of a state: as it is, or else in another spelling that just one state fits."""
+        """A state's position: as it is, or else in another spelling that just one state fits."""
         try:
             return (self._positions or self.positions)[state]
         except (KeyError, TypeError):
             found = Labels(self._states).find(state, _ABSENT)
         if found is _ABSENT:
-            raise UnknownName(f"{self._name!r} has no state {state!r}; its states are {listing(self._states, 30)}")
+            raise UnknownName(
+                f"{self._name!r} has no state {state!r}; its states are {listing(self._states, 30)}"
+            )
         return self.positions[found]
 
     def positions_in(self, other: "Variable") -> list[int]:
@@ -84,7 +88,11 @@ class Variable:
         return [other.index(state) for state in self._states]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Variable) and self._name == other._name and self._states == other._states
+        return (
+            isinstance(other, Variable)
+            and self._name == other._name
+            and self._states == other._states
+        )
 
     def __hash__(self) -> int:
         return hash((self._name, self._states))
@@ -96,12 +104,8 @@ class Variable:
 def like(model: Variable, name: Name) -> Variable:
     """A variable with the same states, which are not checked again."""
     variable = object.__new__(Variable)
-    variable._name, variable._states, variable._positions, variable._counts = (
-        checked_name(name),
-        model._states,
-        None,
-        None,
-    )
+    variable._name, variable._states = checked_name(name), model._states
+    variable._positions = variable._counts = None
     return variable
 
 
@@ -114,7 +118,10 @@ def checked_name(name: Name) -> Name:
         except TypeError:
             raise InvalidModel(f"the name {name!r} holds something that is not hashable") from None
     elif not isinstance(name, str | int):
-        raise InvalidModel(f"a variable's name is a string, an integer or a tuple with something in it, not {name!r}")
+        raise InvalidModel(
+            "a variable's name is a string, an integer or a tuple with something in it, "
+            f"not {name!r}"
+        )
     return name
 
 
@@ -125,18 +132,26 @@ def _checked_states(name: Name, states: int | Iterable[State]) -> tuple[State, .
         _check_count(name, int(states))
         labels = tuple(range(states))
     elif isinstance(states, str | bytes | set | frozenset) or not isinstance(states, Iterable):
-        raise InvalidModel(f"the states of {name!r} must be a number or an ordered list of labels, not {states!r}")
+        raise InvalidModel(
+            f"the states of {name!r} must be a number or an ordered list of labels, not {states!r}"
+        )
     else:
         if isinstance(states, Sized):  # `len` overflows on a huge range
-            _check_count(name, len(states[: MOST_STATES + 1] if isinstance(states, range) else states))
-        labels = tuple(states.tolist() if isinstance(states, np.ndarray) else islice(states, MOST_STATES + 1))
+            _check_count(
+                name, len(states[: MOST_STATES + 1] if isinstance(states, range) else states)
+            )
+        labels = tuple(
+            states.tolist() if isinstance(states, np.ndarray) else islice(states, MOST_STATES + 1)
+        )
     _check_count(name, len(labels))
     if not labels:
         raise InvalidModel(f"{name!r} needs at least one state")
     try:
         n_distinct = len(set(labels))
     except TypeError:
-        raise InvalidModel(f"the states of {name!r} must be hashable labels, not {listing(labels)}") from None
+        raise InvalidModel(
+            f"the states of {name!r} must be hashable labels, not {listing(labels)}"
+        ) from None
     if n_distinct < len(labels):
         raise InvalidModel(f"{name!r} lists the state {repeated(labels)!r} more than once")
     return labels
@@ -153,8 +168,13 @@ def repeated(items: Iterable[Hashable]) -> Hashable:
 
 
 def as_names(names: Name | Iterable[Name]) -> list[Name]:
-    """One name or several, as a list. A tuple is one name unless it is empty, and a Variable stands for its name."""
-    if isinstance(names, Mapping) and not all(isinstance(value, Variable) for value in names.values()):
+    """One name or several, as a list.
+
+    A tuple is one name unless it is empty, and a Variable stands for its name.
+    """
+    if isinstance(names, Mapping) and not all(
+        isinstance(value, Variable) for value in names.values()
+    ):
         raise InvalidQuestion(f"expected names, not a dict; evidence goes in given={names!r}")
     if isinstance(names, tuple) and not names:
         return []
@@ -174,7 +194,9 @@ def as_names(names: Name | Iterable[Name]) -> list[Name]:
 def unknown_variable(name: Name, known: Iterable[Name]) -> UnknownName:
     """The error for a name that is not among the known ones, with the nearest of those."""
     spelt = {str(each).casefold(): each for each in known}
-    nearest = [spelt[text] for text in difflib.get_close_matches(str(name).casefold(), spelt, cutoff=0.5)]
+    nearest = [
+        spelt[text] for text in difflib.get_close_matches(str(name).casefold(), spelt, cutoff=0.5)
+    ]
     if isinstance(name, tuple) and name and all(str(part).casefold() in spelt for part in name):
         hint = "a tuple is one name; give several names as a list"
     elif nearest:
@@ -195,7 +217,12 @@ def as_mapping(evidence: Any, what: str) -> Mapping[Name, Any]:
         return {}
     if not is_mapping(evidence):
         raise InvalidQuestion(f"{what} must be a dict keyed by variable names, not {evidence!r}")
-    pairs = [(name.name if isinstance(name, Variable) else name, value) for name, value in evidence.items()]
+    pairs = [
+        (name.name if isinstance(name, Variable) else name, value)
+        for name, value in evidence.items()
+    ]
     if len(by_name := dict(pairs)) < len(pairs):
-        raise InvalidQuestion(f"{what} names {repeated(name for name, _ in pairs)!r} more than once")
+        raise InvalidQuestion(
+            f"{what} names {repeated(name for name, _ in pairs)!r} more than once"
+        )
     return by_name

@@ -6,22 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgm.engine.ragged import Floats, Ints, Ragged, ints, starts_of
-from pgm.engine.run import Outcome
-from pgm.engine.tables import logs_of
-from pgm.engine.task import strides_of
+from pgm.engine.conditioned import ConditionedModel
+from pgm.engine.evidence import Evidence
+from pgm.engine.numerics import normalised
 from pgm.errors import ImpossibleEvidence, InvalidQuestion, warn_caller
 from pgm.factors.factor import Factor
 from pgm.factors.variable import Names, as_names
-from pgm.inference import answers
-from pgm.inference.answers import Explanation, Marginals
+from pgm.inference.base import Engine
 from pgm.inference.conflicts import explain_conflict
-from pgm.inference.evidence import Evidence, Given, Likelihood
-from pgm.inference.limits import read_limits
-from pgm.inference.network import Network
-from pgm.inference.questions import Engine, listed_in
+from pgm.inference.lowering.findings import Given, Likelihood
+from pgm.inference.lowering.naming import named_marginals, named_states
+from pgm.inference.lowering.network import Network
+from pgm.inference.questions import Asked
 from pgm.inference.solver import Solver
-from pgm.inference.tasks import Asked
+from pgm.limits import read_limits
+from pgm.results import Diagnostics, Explanation, GraphExplanation, Marginals
+from pgm.runtime.ragged import Floats, Ints, Ragged, ints
 
 
 class Guess(NamedTuple):
@@ -33,18 +33,20 @@ class Guess(NamedTuple):
 class Approximation(Engine, ABC):
     """Each inner method gives its answer and a report of how it went, and changes nothing."""
 
-    report: Any = None  # of the latest question
+    report: Diagnostics | None = None  # of the latest question
 
     @abstractmethod
-    def _log_partition(self, network: Network, evidence: Evidence) -> tuple[float, Any]:
+    def _log_partition(self, network: Network, evidence: Evidence) -> tuple[float, Diagnostics]:
         """Without the evidence's constant; -inf only on proof."""
 
     @abstractmethod
-    def _marginals(self, network: Network, asked: Asked, evidence: Evidence) -> tuple[Floats | None, Any]:
-        """Weights for each state of every variable, or None on proof that the evidence is impossible."""
+    def _marginals(
+        self, network: Network, asked: Asked, evidence: Evidence
+    ) -> tuple[Floats | None, Diagnostics]:
+        """Weights for each state of every variable, or None on proof of impossibility."""
 
     @abstractmethod
-    def _argmax(self, network: Network, evidence: Evidence) -> tuple[Guess | None, Any]: ...
+    def _argmax(self, network: Network, evidence: Evidence) -> tuple[Guess | None, Diagnostics]: ...
 
     @abstractmethod
     def _refutes(self, network: Network, evidence: Evidence) -> bool: ...
@@ -52,52 +54,60 @@ class Approximation(Engine, ABC):
     def marginal(self, names: Names, given: Given = None, likelihood: Likelihood = None) -> Factor:
         """The approximate posterior of one variable."""
         if len(listed := as_names(names)) != 1:
-            raise InvalidQuestion("an approximate engine has no joint posteriors; ask for marginals, or one name")
+            raise InvalidQuestion(
+                "an approximate engine has no joint posteriors; ask for marginals, or one name"
+            )
         return self.marginals(listed, given, likelihood)[listed[0]]
 
-    def marginals(self, names: Names = None, given: Given = None, likelihood: Likelihood = None) -> Marginals:
+    def marginals(
+        self, names: Names = None, given: Given = None, likelihood: Likelihood = None
+    ) -> Marginals:
         """The approximate posterior of every variable, or of each of `names`."""
         network, asked, evidence = self._numbered(names, given, likelihood)
         weights, report = self._marginals(network, asked, evidence)
-        self.report, sizes = report, network.structure.sizes
+        self.report, sizes = report, network.skeleton.sizes
         if weights is None or evidence.log_constant == -math.inf:
             raise self._impossible(network, evidence)
-        listed, found, starts = listed_in(network, asked), Outcome(), network.state_starts
+        listed = range(network.n_visible) if asked is None else asked
         if asked is None:  # a small model spends its time here
             is_free = np.ones(len(sizes), np.bool_)
             is_free[[*evidence.hard, *range(network.n_visible, len(sizes))]] = False
             places: Any = is_free.repeat(sizes)
         else:
-            places = Ragged(starts, sizes).positions(ints([each for each in asked if each not in evidence.hard])).items
-        found.results, found.in_logs = (
-            weights[places] / np.add.reduceat(weights, starts[:-1]).repeat(sizes)[places],
-            False,
-        )
-        marginals = answers.each_marginal(network, listed, evidence, found)
+            free = ints([each for each in asked if each not in evidence.hard])
+            places = Ragged(network.state_starts, sizes).positions(free).items
+        posteriors = normalised(weights, sizes)[places]
+        marginals = named_marginals(network, listed, evidence, posteriors, False)
         marginals.report = report
         return marginals
 
     def log_partition(self, given: Given = None, likelihood: Likelihood = None) -> float:
-        """The natural log of the evidence's total weight: Bethe's estimate, or the mini-buckets' upper bound."""
+        """log Z: Bethe's estimate, or the mini-buckets' upper bound."""
         network, _, evidence = self._numbered(None, given, likelihood)
         log_partition, self.report = self._log_partition(network, evidence)
         return log_partition + evidence.log_constant
 
-    def argmax(self, names: Names = None, given: Given = None, likelihood: Likelihood = None) -> Explanation:
+    def argmax(
+        self, names: Names = None, given: Given = None, likelihood: Likelihood = None
+    ) -> GraphExplanation:
         """Good states for all unobserved variables, with their true `log_score`."""
         network, asked, evidence = self._numbered(names, given, likelihood)
-        listed = listed_in(network, asked)
+        listed = range(network.n_visible) if asked is None else asked
         if len({*listed, *evidence.hard}) < network.n_visible:
-            raise InvalidQuestion("an approximate engine's argmax is over all variables; it cannot sum others out")
+            raise InvalidQuestion(
+                "an approximate engine's argmax is over all variables; it cannot sum others out"
+            )
         found, report = self._argmax(network, evidence)
         self.report = report
         if found is None or evidence.log_constant == -math.inf:
             raise self._impossible(network, evidence)
         states, score, bound = found
         if score == -math.inf:
-            warn_caller("no assignment of nonzero probability was found; this one has a log_score of -inf")
+            warn_caller(
+                "no assignment of nonzero probability was found; this one has a log_score of -inf"
+            )
         return Explanation(
-            answers.assignment(network, listed, evidence, states),
+            named_states(network, listed, evidence, states),
             score + evidence.log_constant,
             lambda: self._log_partition(network, evidence)[0] + evidence.log_constant,
             max(bound, score) + evidence.log_constant,
@@ -106,17 +116,17 @@ class Approximation(Engine, ABC):
 
     def _impossible(self, network: Network, evidence: Evidence) -> ImpossibleEvidence:
         return explain_conflict(
-            network, evidence, lambda part: part.log_constant == -math.inf or self._refutes(network, part)
+            network,
+            evidence,
+            lambda part: part.log_constant == -math.inf or self._refutes(network, part),
         )
 
 
-def log_score(network: Network, evidence: Evidence, states: Ints) -> float:
-    """Of some states of all variables, without the evidence's constant. Observed ones are set here."""
-    (sizes, scopes), stored, weighted = network.structure, network.stored, ints(evidence.weighted)
-    states[ints(evidence.observed)] = evidence.states
-    likelihood = float(evidence.log_weights[starts_of(sizes[weighted])[:-1] + states[weighted]].sum())
-    if len(sizes) > network.n_visible:  # a gate's helpers are summed out
-        seen = Evidence(dict(enumerate(states[: network.n_visible].tolist())), {})
-        return likelihood + Solver(network, "auto", read_limits()).log_partition(seen)
-    offsets = starts_of(states[scopes.items] * strides_of(Ragged(scopes.starts, sizes[scopes.items])))
-    return likelihood + float(logs_of(stored)[stored.starts[:-2] + np.diff(offsets[scopes.starts])].sum())
+def guess_at(network: Network, model: ConditionedModel, states: Ints) -> Guess:
+    """An assignment with its score, in which a gate's helpers are summed out."""
+    if len(network.variables) == network.n_visible:
+        return Guess(states, model.log_score(states))
+    visible = model.completed(states)[: network.n_visible]
+    seen = Evidence(dict(enumerate(visible.tolist())), {})
+    log_weight = Solver(network, "auto", read_limits()).log_partition(seen)
+    return Guess(states, model.log_likelihood(states) + log_weight)

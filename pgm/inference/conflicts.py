@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pgm.engine.evidence import Evidence
 from pgm.errors import ImpossibleEvidence
-from pgm.inference.evidence import Evidence
-from pgm.inference.network import Network
+from pgm.inference.lowering.network import Network
 
-_MOST_PROBED_TABLES = 200_000  # the search stops shrinking a conflict after about this much planning
+_MOST_PROBED_TABLES = (
+    200_000  # the search stops shrinking a conflict after about this much planning
+)
 _MOST_SHOWN = 12
 
 
@@ -26,16 +28,25 @@ def explain_conflict(
     suspects = _in_a_zero_table(network, evidence) or sorted({*evidence.hard, *evidence.soft})
     culprits = [] if not suspects or conflicts([]) else _needed(conflicts, [], suspects)
     if not culprits:
-        return ImpossibleEvidence("the model gives every assignment zero weight, whatever is observed")
+        return ImpossibleEvidence(
+            "the model gives every assignment zero weight, whatever is observed"
+        )
     shown = [_describe(network, evidence, variable) for variable in culprits[:_MOST_SHOWN]]
     if len(culprits) > _MOST_SHOWN:
         shown.append(f"{len(culprits) - _MOST_SHOWN:,} more")
-    claim = f"{', '.join(shown[:-1])} and {shown[-1]} cannot hold together" if shown[1:] else f"{shown[0]} cannot hold"
+    claim = (
+        f"{', '.join(shown[:-1])} and {shown[-1]} cannot hold together"
+        if shown[1:]
+        else f"{shown[0]} cannot hold"
+    )
     return ImpossibleEvidence(f"the evidence is impossible: {claim}", network.named(culprits))
 
 
 def _in_a_zero_table(network: Network, evidence: Evidence) -> list[int]:
-    """The observed variables of a table that they leave all zero. Most conflicts are of this kind."""
+    """The observed variables of a table that they leave all zero.
+
+    Most conflicts are of this kind.
+    """
     for table in network.tables_with_zeros:
         scope = network.scopes[table]
         seen = sorted(variable for variable in scope if variable in evidence.hard)
@@ -45,15 +56,19 @@ def _in_a_zero_table(network: Network, evidence: Evidence) -> list[int]:
     return []
 
 
-def _needed(conflicts: Callable[[list[int]], bool], given: list[int], suspects: list[int]) -> list[int]:
-    """A minimal part of the suspects that conflicts with `given`, found by halving (QuickXplain)."""
+def _needed(
+    conflicts: Callable[[list[int]], bool], given: list[int], suspects: list[int]
+) -> list[int]:
+    """A minimal part of the suspects that conflicts with `given`, by halving (QuickXplain)."""
     if len(suspects) == 1:
         return suspects
     first, second = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
     if conflicts(given + first):
         return _needed(conflicts, given, first)
     second = _needed(conflicts, given + first, second)
-    return second if conflicts(given + second) else _needed(conflicts, given + second, first) + second
+    return (
+        second if conflicts(given + second) else _needed(conflicts, given + second, first) + second
+    )
 
 
 def _describe(network: Network, evidence: Evidence, number: int) -> str:

@@ -1,17 +1,18 @@
-"""A JSON document whose long arrays lie beside it in a ZIP file. That loads sooner, and checksums notice damage."""
+"""A JSON document whose long arrays lie beside it in a ZIP file.
+
+That loads sooner, and checksums notice damage.
+"""
 
 import io
 import json
 from typing import Any
 
-import numpy as np
-
+from pgm.documents import STORED_TYPES
 from pgm.errors import FormatError
 from pgm.io.source import MOST_BYTES, Source
 
 MARK = b"PK\x03\x04"
 _DOCUMENT = "model.json"
-_TYPES = {"int64": "<i8", "float64": "<f8"}
 
 
 def packed(document: dict[str, Any]) -> bytes:
@@ -21,13 +22,14 @@ def packed(document: dict[str, Any]) -> bytes:
 
     def set_aside(array: Any) -> dict[str, Any]:
         name = f"{len(members)}.{array.dtype.name}"
-        members[name] = array.astype(_TYPES[array.dtype.name]).tobytes()
+        members[name] = array.astype(STORED_TYPES[array.dtype.name]).tobytes()
         return {"array": name, "shape": array.shape}
 
     members[_DOCUMENT] = json.dumps(document, default=set_aside).encode()
     with zipfile.ZipFile(out := io.BytesIO(), "w") as archive:
         for name, data in members.items():
-            archive.writestr(zipfile.ZipInfo(name), data)  # undated, so that equal models make equal files
+            # Undated, so that equal models make equal files.
+            archive.writestr(zipfile.ZipInfo(name), data)
     return out.getvalue()
 
 
@@ -48,14 +50,7 @@ def unpacked(name: str, data: bytes) -> tuple[Source, dict[str, bytes]]:
     except Exception as error:  # zipfile has a dozen ways to fail on damage
         raise FormatError(f"{name}: the archive is damaged or cut short: {error}") from None
     if _DOCUMENT not in members:
-        raise FormatError(f"{name}: this ZIP file has no {_DOCUMENT}, so pgm did not write it; unzip it first")
+        raise FormatError(
+            f"{name}: this ZIP file has no {_DOCUMENT}, so pgm did not write it; unzip it first"
+        )
     return Source.of(name, members.pop(_DOCUMENT), "utf-8"), members
-
-
-def array_in(value: Any, members: dict[str, bytes], dtype: type) -> Any:
-    """An array of the document, whether it is written out as lists or set aside."""
-    if isinstance(value, dict):
-        stored = _TYPES[value["array"].rpartition(".")[2]]
-        value = np.frombuffer(members[value["array"]], stored).reshape(value["shape"])
-    array = np.asarray(value)
-    return array.astype(dtype, casting="same_kind" if array.size else "unsafe")

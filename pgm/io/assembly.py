@@ -1,4 +1,4 @@
-"""What every reader of a DGM does: collect variables and tables in any order, and place each error."""
+"""What every reader of a DGM does: collect variables and tables, and place each error."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from pgm.cases.formulas import is_number
-from pgm.engine.ragged import Floats
 from pgm.errors import FormatError, InvalidModel, PGMError, listing
 from pgm.factors.checks import checked_shape
 from pgm.factors.factor import Factor
@@ -18,8 +17,9 @@ from pgm.io.extremes import SMALLEST, exact, factor_of, may_have_extremes
 from pgm.io.source import Source
 from pgm.models.conditional import ROUNDING, conditional_factor, conditional_factors
 from pgm.models.dgm import DGM, dgm_of
-from pgm.models.gate_chain import entries_of_chain
 from pgm.models.gates import Deterministic, Family, Gate, Rule
+from pgm.models.noisy_max import entries_of_chain
+from pgm.runtime.ragged import Floats
 
 MOST_FILE_ENTRIES = 100_000_000  # in all the tables that one file declares
 
@@ -27,7 +27,7 @@ Place = tuple[int, int]  # an offset into the text, and a number of lines after 
 
 
 class Assembly:
-    """A reader keeps `place` at what it is reading, and any error inside `placing_errors` is put there."""
+    """A reader keeps `place` at what it is reading, where `placing_errors` puts any error."""
 
     def __init__(self, source: Source) -> None:
         self.source, self.place = source, (0, 0)
@@ -49,7 +49,9 @@ class Assembly:
 
     def declare(self, name: str, states: Sequence[str]) -> None:
         if not name or name in self.variables:
-            raise InvalidModel(f"{name!r} is declared twice" if name else "this variable has no name")
+            raise InvalidModel(
+                f"{name!r} is declared twice" if name else "this variable has no name"
+            )
         self.variables[name], self._declared_at[name] = Variable(name, states), self.place
 
     def family(self, child: str, parents: Sequence[str]) -> Family:
@@ -65,7 +67,9 @@ class Assembly:
     def reserve(self, n_entries: int, child: Variable) -> int:
         self._entries_left -= n_entries
         if self._entries_left < 0:
-            raise InvalidModel(f"with the table of {child.name!r}, the file passes {MOST_FILE_ENTRIES:,} entries")
+            raise InvalidModel(
+                f"with the table of {child.name!r}, the file passes {MOST_FILE_ENTRIES:,} entries"
+            )
         return n_entries
 
     def reserve_table(self, family: Family) -> int:
@@ -75,7 +79,8 @@ class Assembly:
         words = text.replace(",", " ").split()
         if len(words) != count:
             raise InvalidModel(
-                f"expected {count} numbers for {child.name!r} but found {len(words)}: {listing(words, 6)}"
+                f"expected {count} numbers for {child.name!r} but found {len(words)}: "
+                f"{listing(words, 6)}"
             )
         try:
             values = list(map(float, words))
@@ -95,11 +100,14 @@ class Assembly:
             factor = factor / factor.sum_out(child.name) if are_weights else factor
             self._finished[child.name] = conditional_factor(family, factor)
         else:
-            self._tables[child.name] = (family, _scaled(entries, child.size) if are_weights else entries, self.place)
+            table = _scaled(entries, child.size) if are_weights else entries
+            self._tables[child.name] = family, table, self.place
 
     def set_gate(self, family: Family, gate: Gate) -> None:
         if family[-1].name in self._have_extremes:
-            raise InvalidModel(f"the gate of {family[-1].name!r} has a probability that is too small for a float")
+            raise InvalidModel(
+                f"the gate of {family[-1].name!r} has a probability that is too small for a float"
+            )
         self.reserve_gate(family, gate)
         self._finished[family[-1].name] = gate.rule_for(family)
 
@@ -143,7 +151,9 @@ def _scaled(entries: list[float], size: int) -> Floats:
 def listed_outcomes(family: Family, outcomes: Sequence[Any]) -> Deterministic:
     """The gate whose child takes these states in turn, with the last parent fastest."""
     if len(outcomes) != (n_rows := math.prod(each.size for each in family[:-1])):
-        raise InvalidModel(f"{family[-1].name!r} needs {n_rows} resulting states but has {len(outcomes)}")
+        raise InvalidModel(
+            f"{family[-1].name!r} needs {n_rows} resulting states but has {len(outcomes)}"
+        )
     remaining = iter(outcomes)
     return Deterministic(lambda *_: next(remaining))
 

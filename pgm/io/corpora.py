@@ -1,4 +1,7 @@
-"""Tagged text in CoNLL columns, CoNLL-U or CRFsuite's format: a token a line, and a blank line after a sentence."""
+"""Tagged text in CoNLL columns, CoNLL-U or CRFsuite's format.
+
+A token takes a line, and a blank line follows a sentence.
+"""
 
 import math
 import os
@@ -13,7 +16,7 @@ from pgm.cases.text import FilePath, decoded, opened
 from pgm.errors import FormatError, InvalidQuestion, listing
 from pgm.io.recognising import check_spaced, format_of
 from pgm.io.source import located
-from pgm.taggers.gold import WeightedLabels
+from pgm.taggers.training.gold import WeightedLabels
 
 CONLLU_COLUMNS = ("form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 LONGEST_SENTENCE = 200_000_000  # characters
@@ -31,7 +34,7 @@ class Sentence(NamedTuple):
     weight: float = 1.0
 
 
-class Format(ABC):
+class CorpusFormat(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
 
@@ -43,14 +46,21 @@ class Format(ABC):
 
     @abstractmethod
     def tagged(
-        self, sentence: Sentence, column: str | None, labels: list[str], notes: list[list[str]] | None
+        self,
+        sentence: Sentence,
+        column: str | None,
+        labels: list[str],
+        notes: list[list[str]] | None,
     ) -> list[str]:
         """The sentence's lines with these labels, and with some notes on each token."""
 
     def labels(self, sentence: Sentence, column: str | None) -> list[Any]:
         """None stands for a label that the file leaves unknown."""
         position = self.label_column(sentence, column)
-        labels = [None if row[position] in self._unknown(position) else row[position] for row in sentence.rows]
+        labels = [
+            None if row[position] in self._unknown(position) else row[position]
+            for row in sentence.rows
+        ]
         if sentence.weight == 1.0:
             return labels
         weighted = WeightedLabels(labels)
@@ -64,8 +74,11 @@ class Format(ABC):
         return FormatError(f"{self.name}, line {line}: {cause}")
 
 
-class Columns(Format):
-    """Cells are parted by tabs, or in a line without tabs by spaces. The label is the last, unless another is named."""
+class ColumnFormat(CorpusFormat):
+    """Cells are parted by tabs, or in a line without tabs by spaces.
+
+    The label is the last, unless another is named.
+    """
 
     _first: tuple[int, int] | None = None  # a line, and how many cells it has
 
@@ -79,15 +92,17 @@ class Columns(Format):
         ):
             rows = [self._cells(line.strip(" \t")) for line in lines]
             rows = self._with_space_tokens(rows, lines)
-        if len(rows[0]) > 1 and all(len(cell) > 1 and cell[0] == cell[-1] == '"' for row in rows for cell in row):
-            rows = [[cell[1:-1].replace('""', '"') for cell in row] for row in rows]  # as a spreadsheet exports it
+        are_quoted = (len(cell) > 1 and cell[0] == cell[-1] == '"' for row in rows for cell in row)
+        if len(rows[0]) > 1 and all(are_quoted):  # as a spreadsheet exports it
+            rows = [[cell[1:-1].replace('""', '"') for cell in row] for row in rows]
         line, width = self._first = self._first or (first_line, len(rows[0]))
         if set(map(len, rows)) != {width}:
             place = next(place for place, row in enumerate(rows) if len(row) != width)
             cause = f"this line has {len(rows[place])} columns, but line {line} has {width}"
             raise self.error(
                 first_line + place,
-                f"{cause}; every line that is not blank is a token, unless format= (--format) says otherwise",
+                f"{cause}; every line that is not blank is a token, "
+                "unless format= (--format) says otherwise",
             )
         return Sentence(first_line, lines, rows, range(len(lines)))
 
@@ -101,31 +116,45 @@ class Columns(Format):
         ]
 
     def _cells(self, line: str) -> list[str]:
-        return [text for cell in line.split("\t" if "\t" in line else " ") if (text := cell.strip(" "))]
+        return [
+            text for cell in line.split("\t" if "\t" in line else " ") if (text := cell.strip(" "))
+        ]
 
     def label_column(self, sentence: Sentence, column: str | None) -> int:
         if len(sentence.rows[0]) < 2:
-            raise self.error(sentence.first_line, "a line needs a word and then a label, parted by tabs or spaces")
+            raise self.error(
+                sentence.first_line,
+                "a line needs a word and then a label, parted by tabs or spaces",
+            )
         width = len(sentence.rows[0])
         if column is None:
             return width - 1
         if not re.fullmatch(r"-?[0-9]{1,9}", column) or not 0 < abs(int(column)) < width:
             raise InvalidQuestion(
-                f"{self.name} has {width} columns, so the label's is a number from 1 to {width - 1}, not {column!r}"
+                f"{self.name} has {width} columns, "
+                f"so the label's is a number from 1 to {width - 1}, not {column!r}"
             )
         return int(column) % width
 
     def tagged(
-        self, sentence: Sentence, column: str | None, labels: list[str], notes: list[list[str]] | None
+        self,
+        sentence: Sentence,
+        column: str | None,
+        labels: list[str],
+        notes: list[list[str]] | None,
     ) -> list[str]:
         gap = (
             " "
-            if sentence.rows and len(sentence.rows[0]) > 1 and not any("\t" in line for line in sentence.lines)
+            if sentence.rows
+            and len(sentence.rows[0]) > 1
+            and not any("\t" in line for line in sentence.lines)
             else "\t"
         )
         gap = "\t" if any(" " in label for label in labels) else gap
         added = (
-            [[label] for label in labels] if notes is None else [[a, *b] for a, b in zip(labels, notes, strict=True)]
+            [[label] for label in labels]
+            if notes is None
+            else [[a, *b] for a, b in zip(labels, notes, strict=True)]
         )
         return [gap.join(row + more) for row, more in zip(self._kept(sentence), added, strict=True)]
 
@@ -133,12 +162,14 @@ class Columns(Format):
         return sentence.rows
 
 
-class Text(Columns):
+class PlainText(ColumnFormat):
     """A sentence a line, with spaces between its words and no labels."""
 
     def sentence(self, first_line: int, lines: list[str]) -> Sentence:
         tokens = self._tokens(lines[0])
-        return Sentence(first_line // 2 + 1, tokens, [[token] for token in tokens], [0] * len(tokens))
+        return Sentence(
+            first_line // 2 + 1, tokens, [[token] for token in tokens], [0] * len(tokens)
+        )
 
     def _tokens(self, line: str) -> list[str]:
         return line.split()
@@ -147,14 +178,14 @@ class Text(Columns):
         raise InvalidQuestion(f"{self.name} is read as plain text, which has no labels")
 
 
-class Characters(Text):
+class Characters(PlainText):
     """A sentence a line, in which each character but a space is a token."""
 
     def _tokens(self, line: str) -> list[str]:
         return list("".join(line.split()))
 
 
-class CRFsuite(Columns):
+class CRFsuite(ColumnFormat):
     """The label, and then attributes, each `name` or `name:value`, parted by tabs."""
 
     def sentence(self, first_line: int, lines: list[str]) -> Sentence:
@@ -162,7 +193,9 @@ class CRFsuite(Columns):
         for place, line in enumerate(lines):
             label, *attributes = line.strip(" ").split("\t")
             if label.startswith("@weight:"):
-                weight = self._weight(first_line + place, label.removeprefix("@weight:"), attributes)
+                weight = self._weight(
+                    first_line + place, label.removeprefix("@weight:"), attributes
+                )
             else:
                 rows.append([_ESCAPE.sub(r"\1", label) if "\\" in label else label, *attributes])
                 places.append(place)
@@ -170,18 +203,25 @@ class CRFsuite(Columns):
 
     def _weight(self, line: int, text: str, others: list[str]) -> float:
         if any(others) or not is_number(text) or not 0.0 <= float(text) < math.inf:
-            raise self.error(line, "a sentence's weight has a line of its own, like @weight:5, and is not negative")
+            raise self.error(
+                line,
+                "a sentence's weight has a line of its own, like @weight:5, and is not negative",
+            )
         return float(text)
 
     def label_column(self, sentence: Sentence, column: str | None) -> int:
         if column not in (None, "0"):
             raise InvalidQuestion(
-                f"{self.name} is in CRFsuite's format, whose label is the first cell and not {column!r}"
+                f"{self.name} is in CRFsuite's format, "
+                f"whose label is the first cell and not {column!r}"
             )
         return 0
 
     def features(self, sentence: Sentence) -> list[Any]:
-        return [self._token(sentence.first_line + place, sentence.lines[place]) for place in sentence.places]
+        return [
+            self._token(sentence.first_line + place, sentence.lines[place])
+            for place in sentence.places
+        ]
 
     def _token(self, number: int, line: str) -> Any:
         text = line.partition("\t")[2].rstrip(" ")
@@ -194,15 +234,20 @@ class CRFsuite(Columns):
             try:
                 values[name] = values.get(name, 0.0) + float(value or 1)
             except ValueError:
-                raise self.error(number, f"in {cell!r:.60}, what follows the colon is no number; write \\:") from None
+                raise self.error(
+                    number, f"in {cell!r:.60}, what follows the colon is no number; write \\:"
+                ) from None
         return values
 
     def _kept(self, sentence: Sentence) -> list[list[str]]:
         return [[row[0] or "_"] for row in sentence.rows]
 
 
-class CoNLLU(Format):
-    """Rows leave out the ID, so that the word is column 0 here too. Ranges and empty nodes are no tokens."""
+class CoNLLU(CorpusFormat):
+    """Rows leave out the ID, so that the word is column 0 here too.
+
+    Ranges and empty nodes are no tokens.
+    """
 
     def sentence(self, first_line: int, lines: list[str]) -> Sentence:
         rows, places = [], []
@@ -213,50 +258,73 @@ class CoNLLU(Format):
             if len(cells) != len(CONLLU_COLUMNS) or "" in cells:
                 n_cells = len(cells) + 1 - cells.count("")
                 raise self.error(
-                    first_line + place, f"CoNLL-U has 10 columns parted by tabs, but this line fills {n_cells}"
+                    first_line + place,
+                    f"CoNLL-U has 10 columns parted by tabs, but this line fills {n_cells}",
                 )
             if _WORD_ID.fullmatch(number):
                 rows.append(cells)
                 places.append(place)
                 if int(number[:20]) != len(rows):
-                    raise self.error(first_line + place, f"word {len(rows)} of a sentence has the ID {number:.20}")
+                    raise self.error(
+                        first_line + place,
+                        f"word {len(rows)} of a sentence has the ID {number:.20}",
+                    )
             elif not _OTHER_ID.fullmatch(number):
-                raise self.error(first_line + place, f"{number!r:.40} is no ID such as 3, 3-4 or 8.1")
+                raise self.error(
+                    first_line + place, f"{number!r:.40} is no ID such as 3, 3-4 or 8.1"
+                )
         return Sentence(first_line, lines, rows, places)
 
     def label_column(self, sentence: Sentence, column: str | None) -> int:
         if (name := (column or "upos").lower()) not in CONLLU_COLUMNS[1:]:
-            raise InvalidQuestion(f"the label's column is one of {listing(CONLLU_COLUMNS[1:])}, not {column!r}")
+            raise InvalidQuestion(
+                f"the label's column is one of {listing(CONLLU_COLUMNS[1:])}, not {column!r}"
+            )
         return CONLLU_COLUMNS.index(name)
 
     def _unknown(self, position: int) -> tuple[str, ...]:
-        """In the other columns, an underscore may be a value: no features, or the lemma of an underscore."""
+        """In other columns an underscore may be a value: no features, or an underscore's lemma."""
         return ("_",) if CONLLU_COLUMNS[position] in ("upos", "xpos", "head", "deprel") else ()
 
     def tagged(
-        self, sentence: Sentence, column: str | None, labels: list[str], notes: list[list[str]] | None
+        self,
+        sentence: Sentence,
+        column: str | None,
+        labels: list[str],
+        notes: list[list[str]] | None,
     ) -> list[str]:
         lines, target = list(sentence.lines), self.label_column(sentence, column)
         for token, (place, row) in enumerate(zip(sentence.places, sentence.rows, strict=True)):
             cells = [*row[:target], labels[token], *row[target + 1 :]]
             if notes is not None:
-                kept = [each for each in cells[-1].split("|") if each != "_" and not each.startswith("Marginals=")]
-                cells[-1] = "|".join([*kept, "Marginals=" + ",".join(notes[token]).replace("|", "\\p")])
+                kept = [
+                    each
+                    for each in cells[-1].split("|")
+                    if each != "_" and not each.startswith("Marginals=")
+                ]
+                cells[-1] = "|".join(
+                    [*kept, "Marginals=" + ",".join(notes[token]).replace("|", "\\p")]
+                )
             lines[place] = "\t".join([str(token + 1), *cells])
         return lines
 
 
-FORMATS: dict[str, type[Format]] = {
-    "columns": Columns,
+FORMATS: dict[str, type[CorpusFormat]] = {
+    "columns": ColumnFormat,
     "conllu": CoNLLU,
     "crfsuite": CRFsuite,
-    "text": Text,
+    "text": PlainText,
     "characters": Characters,
 }
 
 
-def read_batches(path: FilePath, kind: str | None, encoding: str | None) -> Iterator[tuple[Format, list[Sentence]]]:
-    """The sentences of a file, or of standard input for "-", as they arrive. The first of them tell the format."""
+def read_batches(
+    path: FilePath, kind: str | None, encoding: str | None
+) -> Iterator[tuple[CorpusFormat, list[Sentence]]]:
+    """The sentences of a file, or of standard input for "-", as they arrive.
+
+    The first of them tell the format.
+    """
     name, form = "standard input" if path == "-" else os.fspath(path), None
     with opened(located(path), allows_stdin=True) as file:
         blocks = iter(lambda: file.read1(_BLOCK), b"")  # type: ignore[union-attr]
@@ -266,7 +334,8 @@ def read_batches(path: FilePath, kind: str | None, encoding: str | None) -> Iter
         batches = _paragraphs(name, texts)
         for paragraphs in batches:
             if form is None:
-                if os.path.isfile(path):  # its last sentence comes in a batch of its own, and is worth waiting for
+                if os.path.isfile(path):
+                    # Its last sentence comes in a batch of its own, and is worth waiting for.
                     paragraphs += next(batches, [])
                 opening = [line for _, lines in paragraphs for line in lines]
                 if kind == "text":
@@ -285,26 +354,32 @@ def load_corpus(
 ) -> tuple[list[list[Any]], list[list[Any]]]:
     """A tagger's X and y from CoNLL columns, CoNLL-U or CRFsuite's format.
 
-    A token is its word; with `columns` its cells for a template, the label's left out or blanked; and in
-    CRFsuite's format its features. `label` is the label's column: in CoNLL-U a name, by default "upos", and
-    in columns a number from 0, by default the last. A label that the file leaves unknown is None.
+    A token is its word; with `columns` its cells for a template, the label's left out or blanked;
+    and in CRFsuite's format its features. `label` is the label's column: in CoNLL-U a name, by
+    default "upos", and in columns a number from 0, by default the last. A label that the file
+    leaves unknown is None.
     """
     if format not in (None, *FORMATS):
         raise InvalidQuestion(f"the format is one of {listing(FORMATS)}, not {format!r}")
     x: list[list[Any]] = []
     y, named = [], None if label is None else str(label)
     for form, batch in read_batches(path, format, encoding):
-        column, sentences = form.label_column(batch[0], named), [each for each in batch if each.rows]
+        column = form.label_column(batch[0], named)
+        sentences = [each for each in batch if each.rows]
         y += [form.labels(each, named) for each in sentences]
         if isinstance(form, CRFsuite):
             if columns:
-                raise InvalidQuestion(f"{form.name} is in CRFsuite's format, which has features and no columns")
+                raise InvalidQuestion(
+                    f"{form.name} is in CRFsuite's format, which has features and no columns"
+                )
             x += map(form.features, sentences)
         elif columns:
-            blank = ["_"] * (
-                isinstance(form, CoNLLU) or column + 1 < len(batch[0].rows[0])
-            )  # later ones keep their numbers
-            x += [[row[:column] + blank + row[column + 1 :] for row in each.rows] for each in sentences]
+            # Later ones keep their numbers.
+            blank = ["_"] * (isinstance(form, CoNLLU) or column + 1 < len(batch[0].rows[0]))
+            x += [
+                [row[:column] + blank + row[column + 1 :] for row in each.rows]
+                for each in sentences
+            ]
         else:
             x += [[row[0] for row in each.rows] for each in sentences]
     return x, y
@@ -318,7 +393,10 @@ def _paragraphs(name: str, texts: Iterator[str]) -> Iterator[list[tuple[int, lis
     for text in chain(texts, ["\n\n\n"]):
         text, ended_in_return = text[ended_in_return and text[0] == "\n" :], text[-1] == "\r"
         if (size := size + len(text)) > LONGEST_SENTENCE:
-            cause = f"a sentence passes the limit of {LONGEST_SENTENCE:,} characters; a blank line ends one"
+            cause = (
+                f"a sentence passes the limit of {LONGEST_SENTENCE:,} characters; "
+                "a blank line ends one"
+            )
             raise FormatError(f"{name}, line {n_lines + 1 - len(lines)}: {cause}")
         first, *whole = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
         rest += first

@@ -41,6 +41,7 @@ def factor_of(variables: Sequence[Variable], entries: Any) -> Factor:
     extremes = objects[is_extreme].tolist()
     if min(extremes) < 0:
         raise InvalidModel(f"a table holds {min(extremes)}; values must not be negative")
-    logs = Factor(variables, as_floats(np.where(is_extreme, 1.0, objects), "a table")).log_values.copy()
+    ordinary = as_floats(np.where(is_extreme, 1.0, objects), "a table")
+    logs = Factor(variables, ordinary).log_values.copy()
     logs[is_extreme] = [float(each.ln()) for each in extremes]
     return Factor.from_log(variables, logs)

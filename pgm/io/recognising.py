@@ -1,4 +1,7 @@
-"""Which format a corpus is in, judged from its first lines. Where that is in doubt, the user is asked."""
+"""Which format a corpus is in, judged from its first lines.
+
+Where that is in doubt, the user is asked.
+"""
 
 import os
 import re
@@ -26,24 +29,33 @@ def format_of(name: str, lines: list[str]) -> str:
     is_label_first = _is_label_first(rows) if rows else False
     if is_label_first is None:
         raise FormatError(
-            f"{name} could have a word first and its label last, or CRFsuite's label first and then attributes; "
+            f"{name} could have a word first and its label last, "
+            "or CRFsuite's label first and then attributes; "
             'say which with format="columns" or format="crfsuite" (--format)'
         )
     return "crfsuite" if is_label_first else "columns"
 
 
 def _is_label_first(rows: list[list[str]]) -> bool | None:
-    """Labels repeat, and often look like B-NP. Attributes often look like name=value, and vary in number."""
+    """Labels repeat, and often look like B-NP.
+
+    Attributes often look like name=value, and vary in number.
+    """
     firsts, lasts = {row[0] for row in rows}, {row[-1] for row in rows}
     cells = [cell for row in rows for cell in row[1:]]
     share_of_attributes = sum(bool(re.search(".[:=]", cell)) for cell in cells) / len(cells)
-    has_attributes, is_ragged = share_of_attributes > 0.25, len(set(map(len, rows))) > 1
+    has_attributes = share_of_attributes > 0.25
+    is_ragged = len(set(map(len, rows))) > 1
     if _are_tags(lasts):
         return None if _are_tags(firsts) and has_attributes else False
     if _are_tags(firsts) and (has_attributes or is_ragged or len(firsts) < len(lasts)):
         return True
     if not has_attributes:
-        return None if len(lasts) > max(_MANY_LABELS, 4 * len(firsts)) and len(firsts) < _MANY_LABELS / 2 else False
+        return (
+            None
+            if len(lasts) > max(_MANY_LABELS, 4 * len(firsts)) and len(firsts) < _MANY_LABELS / 2
+            else False
+        )
     most_varied = max(len(set(column) - {None}) for column in list(zip_longest(*rows))[1:])
     if len(firsts) < most_varied or (is_ragged and len(firsts) == most_varied):
         return True
@@ -54,14 +66,23 @@ def _is_label_first(rows: list[list[str]]) -> bool | None:
 
 def _are_tags(cells: set[str]) -> bool:
     tags = tags_of(cells).values()
-    return all(tags) and set(tags) != {OUTSIDE} and all(cell[0].isupper() or len(cell) > 2 for cell in cells)
+    return (
+        all(tags)
+        and set(tags) != {OUTSIDE}
+        and all(cell[0].isupper() or len(cell) > 2 for cell in cells)
+    )
 
 
 def check_spaced(name: str, lines: list[str]) -> None:
     """Plain text must have spaces between its words."""
     lines = lines[:_LINES_JUDGED]
-    n_whole = sum(len(line.split()) == 1 and len(re.findall(_UNSPACED, line)) >= _SHORTEST_SENTENCE for line in lines)
-    if 2 * n_whole > len(lines) or any(re.search(f"{_UNSPACED}{{{_LONGEST_WORD}}}", line) for line in lines):
+    n_whole = sum(
+        len(line.split()) == 1 and len(re.findall(_UNSPACED, line)) >= _SHORTEST_SENTENCE
+        for line in lines
+    )
+    long_word = f"{_UNSPACED}{{{_LONGEST_WORD}}}"
+    if 2 * n_whole > len(lines) or any(re.search(long_word, line) for line in lines):
         raise FormatError(
-            f"{name} has no spaces between its words; put them in, or tag each character with --format characters"
+            f"{name} has no spaces between its words; "
+            "put them in, or tag each character with --format characters"
         )

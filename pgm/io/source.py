@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from pgm.cases.text import FilePath, decoded, opened
 from pgm.errors import FormatError, listing
+from pgm.tuning import TUNING
 
 MOST_BYTES = 500_000_000  # of a model file, unzipped
-_READ_UNMEASURED = 32_000_000
 
 
 class Source(NamedTuple):
@@ -21,7 +21,9 @@ class Source(NamedTuple):
 
     @classmethod
     def of(cls, name: str, data: bytes, encoding: str | None) -> "Source":
-        return cls(name, "".join(decoded(name, [data], encoding)).replace("\r\n", "\n").replace("\r", "\n"))
+        return cls(
+            name, "".join(decoded(name, [data], encoding)).replace("\r\n", "\n").replace("\r", "\n")
+        )
 
     def error(self, offset: int, cause: object, lines_later: int = 0) -> FormatError:
         line = self.text.count("\n", 0, offset) + 1 + lines_later
@@ -56,15 +58,17 @@ def read_bytes(path: FilePath) -> bytes:
     with opened(path) as file:
         size = os.fstat(file.fileno()).st_size  # zero for a pipe or a device
         if isinstance(file, gzip.GzipFile):
-            data = file.read(_READ_UNMEASURED)
+            data = file.read(usual := TUNING.bytes_unzipped_unmeasured)
             # Seeking discards what it unzips, so a file past the limit is refused in little memory.
-            if len(data) == _READ_UNMEASURED and not size:  # a pipe cannot be read twice
+            if len(data) == usual and not size:  # a pipe cannot be read twice
                 data += file.read(MOST_BYTES + 1 - len(data))
-            elif len(data) == _READ_UNMEASURED and (size := file.seek(MOST_BYTES + 1)) <= MOST_BYTES:
+            elif len(data) == usual and (size := file.seek(MOST_BYTES + 1)) <= MOST_BYTES:
                 file.seek(0)
                 data = file.read()
         else:
             data = file.read(size or MOST_BYTES + 1) if size <= MOST_BYTES else b""
     if max(size, len(data)) > MOST_BYTES:
-        raise FormatError(f"{os.fspath(path)}: the file holds more than the limit of {MOST_BYTES:,} bytes")
+        raise FormatError(
+            f"{os.fspath(path)}: the file holds more than the limit of {MOST_BYTES:,} bytes"
+        )
     return data

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from pgm.cases.text import FilePath
-from pgm.engine.signals import DeferredSignals
+from pgm.runtime.signals import DeferredSignals
 
 _DESCRIPTOR = re.compile(r"/(?:dev|proc/([0-9]+)(?:/task/[0-9]+)?)/fd/([0-9]+)")
 _MOST_LINKS = 40
@@ -37,7 +37,8 @@ def check_writable(name: str) -> None:
 def _destination(name: str) -> Iterator[BinaryIO]:
     descriptor = _descriptor_behind(name)
     if descriptor is not None or (os.path.exists(name) and not os.path.isfile(name)):
-        # A device or a pipe must not be replaced, and /dev/stdout goes on from where the shell left it.
+        # A device or a pipe must not be replaced, and /dev/stdout goes on from where the shell left
+        # it.
         with open(name if descriptor is None else os.dup(descriptor), "wb") as stream:
             yield stream
         return
@@ -66,7 +67,7 @@ def _destination(name: str) -> Iterator[BinaryIO]:
 
 
 def _prepared(draft: Path, target: Path) -> bool:
-    """Make an empty draft, and say whether it can take the file's place with its owner, mode and links."""
+    """Make an empty draft, and say whether it can keep the file's owner, mode and links."""
     if not target.exists():
         draft.touch(exist_ok=False)
         return True

@@ -6,16 +6,16 @@ import numpy as np
 
 from pgm.cases.counting import distinct_rows
 from pgm.cases.rows import Cases
-from pgm.engine.hardware import Hardware
-from pgm.engine.ragged import Floats
-from pgm.engine.workers import Shared, map_on
+from pgm.engine.evidence import NO_EVIDENCE, Evidence
 from pgm.errors import ImpossibleEvidence
-from pgm.inference.batches import Batch, parts_of
-from pgm.inference.evidence import Evidence
-from pgm.inference.limits import Limits
-from pgm.inference.network import Network
+from pgm.inference.batches import Batch
+from pgm.inference.lowering.network import Network
 from pgm.inference.solver import Solver
+from pgm.limits import Limits
 from pgm.models.model import Model
+from pgm.runtime.hardware import Hardware
+from pgm.runtime.ragged import Floats
+from pgm.runtime.workers import Shared, map_on, parts_of
 
 
 class _Shard:
@@ -27,7 +27,8 @@ class _Shard:
 
     def counts(self, network: Network) -> tuple[Floats, Floats]:
         self._solver = self._solver or Solver(network, "auto", self._limits, self._hardware)
-        return Batch(self._solver.on(network), None, Evidence({}, {}), self._cases).expected_counts()
+        solver = self._solver.with_tables(network)
+        return Batch(solver, None, NO_EVIDENCE, self._cases).expected_counts()
 
 
 class Expectations:
@@ -35,7 +36,9 @@ class Expectations:
 
     def __init__(self, cases: Cases, limits: Limits, executor: Any = None) -> None:
         self._firsts, self._rows = distinct_rows(cases)
-        parts, n_jobs = ([slice(None)], None) if executor is None else (parts_of(len(self._firsts)), 1)
+        parts, n_jobs = (
+            ([slice(None)], None) if executor is None else (parts_of(len(self._firsts)), 1)
+        )
         self._shards = [Shared(_Shard(self._rows.of_rows(part), limits, n_jobs)) for part in parts]
         self._limits, self._executor = limits, executor
 
@@ -43,7 +46,8 @@ class Expectations:
         """A table of counts for each factor, and the sum of the rows' log partitions."""
         shared = Shared(network := Network(model))
         results = map_on(self._executor, _Shard.counts, [(shard, shared) for shard in self._shards])
-        counts, scores = np.sum([each for each, _ in results], axis=0), np.concatenate([each for _, each in results])
+        counts = np.sum([each for each, _ in results], axis=0)
+        scores = np.concatenate([each for _, each in results])
         if len(impossible := (scores == -np.inf).nonzero()[0]):
             raise self._impossible(network, impossible[self._firsts[impossible].argmin()])
         tables = zip(np.split(counts, network.stored.starts[1:-2]), network.factors, strict=True)
@@ -52,9 +56,14 @@ class Expectations:
 
     def _impossible(self, network: Network, row: int) -> ImpossibleEvidence:
         columns = self._rows.columns.items()
-        seen = {network.numbers[name]: int(column[row]) for name, column in columns if self._rows.shows(name)[row]}
+        seen = {
+            network.numbers[name]: int(column[row])
+            for name, column in columns
+            if self._rows.shows(name)[row]
+        }
         error = Solver(network, "auto", self._limits).impossible(Evidence(seen, {}), 0.0)
         return ImpossibleEvidence(
-            f"row {self._firsts[row]} contradicts a gate, or the tables that the fit starts from: {error}",
+            f"row {self._firsts[row]} contradicts a gate, or the tables that the fit starts from: "
+            f"{error}",
             error.conflict,
         )

@@ -7,22 +7,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgm.cases.rows import Reading, Rows, States, Weights, read_cases, with_states
-from pgm.engine.workers import checked_executor
+from pgm.arguments import checked_amount, checked_count, checked_executor, seeded
+from pgm.cases.rows import Reading, Rows, RowWeights, States, read_cases, with_states
 from pgm.errors import InvalidModel, InvalidQuestion, listing, warn_caller
 from pgm.factors.coding import Missing
 from pgm.factors.variable import Names
-from pgm.inference.limits import MAX_WORK, Memory, read_limits
-from pgm.inference.settings import checked_amount, checked_count, seeded
-from pgm.learn.directed import fit_dgm
+from pgm.learn.baum_welch import fit_hmm
+from pgm.learn.conditionals import fit_dgm
 from pgm.learn.em import Settings
-from pgm.learn.hmm import fit_hmm
-from pgm.learn.tables import hidden_in
-from pgm.learn.undirected import fit_undirected
+from pgm.learn.potentials import fit_undirected
+from pgm.learn.starts import hidden_in
+from pgm.limits import MAX_WORK, Memory, read_limits
 from pgm.models.dgm import DGM
 from pgm.models.model import Model
 
-_WAYS_OUT = "give the graph fewer edges, or for a DGM, use rows with no missing values, which are only counted"
+_WAYS_OUT = (
+    "give the graph fewer edges, or for a DGM, use rows with no missing values, "
+    "which are only counted"
+)
 
 
 def fit(
@@ -40,7 +42,7 @@ def fit(
     encoding: str | None = None,
     header: int | None = None,
     ignore: Names = None,
-    weights: Weights = None,
+    weights: RowWeights = None,
     states: States = None,
     max_memory: Memory = None,
     max_work: float = MAX_WORK,
@@ -56,8 +58,9 @@ def fit(
     names of its states will do: then `emissions` is "categorical" or "gaussian", unless the
     observations make that plain, and the best of several seeded starts is kept.
 
-    Iteration ends when the objective gains no more than `tolerance` for each row or observation; with
-    None, it runs `max_iterations` times. An `executor` shares EM's rows or sequences among its workers.
+    Iteration ends when the objective gains no more than `tolerance` for each row or observation;
+    with None, it runs `max_iterations` times. An `executor` shares EM's rows or sequences among its
+    workers.
     """
     settings = Settings(
         checked_amount(pseudocount, "pseudocount"),
@@ -70,11 +73,19 @@ def fit(
     fitted: Any
     if isinstance(model, Model):
         _refuse("an HMM", lengths=lengths, labels=labels, emissions=emissions)
-        fitted = _fit_graph(model, data, Reading(missing, encoding, header, ignore, weights, states), settings)
+        fitted = _fit_graph(
+            model, data, Reading(missing, encoding, header, ignore, weights, states), settings
+        )
     else:
         work = None if max_work == MAX_WORK else max_work
         _refuse(
-            "a graph", encoding=encoding, header=header, ignore=ignore, weights=weights, states=states, max_work=work
+            "a graph",
+            encoding=encoding,
+            header=header,
+            ignore=ignore,
+            weights=weights,
+            states=states,
+            max_work=work,
         )
         fitted = fit_hmm(model, data, lengths, settings, labels, emissions, missing, max_memory)
     if tolerance is not None and not fitted.report.converged:
@@ -94,13 +105,21 @@ def _fit_graph(model: Model, data: Rows, reading: Reading, settings: Settings) -
         raise InvalidQuestion("there are no rows to fit to")
     known = {name: variable for name, variable in declared.items() if variable} | cases.variables
     if unknown := [name for name in declared if name not in known]:
-        raise InvalidModel(f"{cases.lacking(unknown)}; declare the states of a hidden variable, in states= (--states)")
-    absent = [name for name in declared if name not in cases.columns and name not in reading.ignored]
+        raise InvalidModel(
+            f"{cases.lacking(unknown)}; "
+            "declare the states of a hidden variable, in states= (--states)"
+        )
+    absent = [
+        name for name in declared if name not in cases.columns and name not in reading.ignored
+    ]
     if absent and cases.other_headings:
         warn_caller(f"{cases.lacking(absent)}, so the fit treats those variables as hidden")
     variables = {name: known[name] for name in declared}
-    is_telling = reduce(np.logical_or, map(cases.shows, cases.columns), np.zeros(cases.n_rows, np.bool_))
-    if is_telling.any() and not is_telling.all():  # a row with nothing seen would only slow the fit down
+    is_telling = reduce(
+        np.logical_or, map(cases.shows, cases.columns), np.zeros(cases.n_rows, np.bool_)
+    )
+    if is_telling.any() and not is_telling.all():
+        # A row with nothing seen would only slow the fit down.
         cases = replace(cases, weights=cases.row_weights * is_telling)
     fitted: Model
     if isinstance(model, DGM):

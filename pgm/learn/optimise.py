@@ -1,12 +1,12 @@
-"""Minimising a smooth function by L-BFGS, and with an L1 penalty by its orthant-wise form, OWL-QN."""
+"""Minimising a smooth function by L-BFGS, or with an L1 penalty by OWL-QN."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from pgm.engine.ragged import Floats
-from pgm.engine.threads import map_in_threads
+from pgm.runtime.ragged import Floats
+from pgm.runtime.threads import map_in_threads
 
 _MOST_SHORTENINGS = 40
 _PIECE = 2**15  # entries of a vector that a thread takes at once
@@ -27,14 +27,16 @@ def descend(
 ) -> Iterator[Iterate]:
     """The start, and then ever lower points of `function(point) + sum(l1 * abs(point))`.
 
-    `function` gives a value and its gradient. The points end when what is left to gain is lost in rounding.
+    `function` gives a value and its gradient. The points end when what is left to gain is lost in
+    rounding.
     """
 
     def evaluated(point: Floats) -> tuple[float, Floats]:
         value, gradient = function(point)
         return (value if l1 is None else value + dot(l1, abs(point))), gradient
 
-    curvature, (value, gradient) = _Curvature(len(point), memory, n_jobs), evaluated(point)
+    curvature = _Curvature(len(point), memory, n_jobs)
+    value, gradient = evaluated(point)
     while True:
         slope = gradient if l1 is None else _shortest_subgradient(point, gradient, l1)
         yield Iterate(point, value, slope)
@@ -48,7 +50,8 @@ def descend(
             step = direction if l1 is None else trial - point
             if not step.any():
                 return
-            hope, (new_value, new_gradient) = min(dot(slope, step), 0.0), evaluated(trial)
+            hope = min(dot(slope, step), 0.0)
+            new_value, new_gradient = evaluated(trial)
             if new_value < value + 1e-4 * hope:
                 break
             excess = new_value - value - hope  # shorten to the least of the parabola that fits
@@ -60,7 +63,7 @@ def descend(
 
 
 def dot(a: Floats, b: Floats) -> float:
-    """Not BLAS, whose own threads would change the rounding, and then spin on the cores that ours need."""
+    """Not BLAS, whose threads would change the rounding, and spin on the cores ours need."""
     return float(np.einsum("i,i", a, b))
 
 
@@ -74,16 +77,18 @@ def _shortest_subgradient(point: Floats, gradient: Floats, l1: Floats) -> Floats
 class _Curvature:
     """The last steps and the gradient's changes over them.
 
-    The two-loop recursion runs on their inner products, so the long vectors are read just twice for a direction.
-    They only steer, so they have unit length and single precision.
+    The two-loop recursion runs on their inner products, so the long vectors are read just twice for
+    a direction. They only steer, so they have unit length and single precision.
     """
 
     def __init__(self, size: int, memory: int, n_jobs: int | None) -> None:
         self._vectors = np.zeros((memory, 2, size), np.float32)  # a step, and its change
-        self._with_changes = np.zeros((memory, 2, memory))  # of each vector with each change that is no older
+        # Of each vector with each change that is no older.
+        self._with_changes = np.zeros((memory, 2, memory))
         self._ratios = np.zeros(memory)  # a step's length over its change's
         self._slots: list[int] = []  # the oldest first
-        self._pieces, self._n_jobs = [slice(first, first + _PIECE) for first in range(0, size, _PIECE)], n_jobs
+        self._pieces = [slice(first, first + _PIECE) for first in range(0, size, _PIECE)]
+        self._n_jobs = n_jobs
 
     def learn(self, step: Floats, change: Floats) -> None:
         lengths = np.sqrt([dot(step, step), dot(change, change)])
@@ -93,28 +98,44 @@ class _Curvature:
         self._slots.append(slot)
         self._ratios[slot] = lengths[0] / lengths[1]
         for side, vector in enumerate((step, change)):
-            np.multiply(vector, 1.0 / lengths[side], out=self._vectors[slot, side], casting="same_kind")
+            np.multiply(
+                vector, 1.0 / lengths[side], out=self._vectors[slot, side], casting="same_kind"
+            )
 
     def direction(self, slope: Floats) -> Floats:
         length, slots = dot(slope, slope) ** 0.5, self._slots
         if not slots or not length:
             return -slope / max(1.0, length)
-        vectors, newest, products = self._vectors[: len(slots)], slots[-1], self._with_changes
+        vectors = self._vectors[: len(slots)]
+        newest = slots[-1]
+        products = self._with_changes
         unit = (slope * (1.0 / length)).astype(np.float32)
 
         def project(piece: slice) -> list[Floats]:
-            return [np.einsum("ijk,k", vectors[..., piece], each[piece]) for each in (unit, vectors[newest, 1])]
+            return [
+                np.einsum("ijk,k", vectors[..., piece], each[piece])
+                for each in (unit, vectors[newest, 1])
+            ]
 
-        along, with_newest = np.array(map_in_threads(project, self._pieces, self._n_jobs), float).sum(axis=0)
-        products[: len(slots), :, newest], products[newest, 1, : len(slots)] = with_newest, with_newest[:, 1]
+        by_piece = map_in_threads(project, self._pieces, self._n_jobs)
+        along, with_newest = np.array(by_piece, float).sum(axis=0)
+        products[: len(slots), :, newest] = with_newest
+        products[newest, 1, : len(slots)] = with_newest[:, 1]
         # The result is scale * (unit + the changes times their shares) + the steps times theirs.
-        shares, scale = np.zeros(self._with_changes.shape[:2]), self._ratios[newest] * products[newest, 0, newest]
+        shares = np.zeros(self._with_changes.shape[:2])
+        scale = self._ratios[newest] * products[newest, 0, newest]
         for slot in reversed(slots):
-            shares[slot, 1] = -(along[slot, 0] + products[slot, 0] @ shares[:, 1]) / products[slot, 0, slot]
+            shares[slot, 1] = (
+                -(along[slot, 0] + products[slot, 0] @ shares[:, 1]) / products[slot, 0, slot]
+            )
         for slot in slots:
-            seen = scale * (along[slot, 1] + products[slot, 1] @ shares[:, 1]) + products[:, 0, slot] @ shares[:, 0]
+            seen = (
+                scale * (along[slot, 1] + products[slot, 1] @ shares[:, 1])
+                + products[:, 0, slot] @ shares[:, 0]
+            )
             shares[slot, 0] = -shares[slot, 1] * self._ratios[slot] - seen / products[slot, 0, slot]
-        mixture, direction = (shares[: len(slots)] / (scale, 1.0)).astype(np.float32), np.empty(len(slope))
+        mixture = (shares[: len(slots)] / (scale, 1.0)).astype(np.float32)
+        direction = np.empty(len(slope))
 
         def combine(piece: slice) -> None:
             direction[piece] = np.einsum("ij,ijk", mixture, vectors[..., piece]) + unit[piece]

@@ -8,90 +8,130 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgm.engine.ragged import Floats, Ints
 from pgm.errors import InvalidModel, TooLarge
 from pgm.factors.aligning import carries_labels, labels_along
 from pgm.factors.checks import MOST_ENTRIES, as_floats, checked_table, checked_variables
 from pgm.factors.factor import Factor, stored_form, wrap
 from pgm.factors.variable import Name, Variable, like
+from pgm.runtime.ragged import Floats, Ints
 
 
-class Block(NamedTuple):
+class FactorBlock(NamedTuple):
     variables: list[Variable]
     scopes: Ints  # a row a factor, of positions in `variables`
     tables: Floats  # one a factor
     in_logs: bool
 
     @classmethod
-    def of(cls, factor: Factor) -> "Block":
+    def of(cls, factor: Factor) -> "FactorBlock":
         table, in_logs = stored_form(factor)
-        return cls(list(factor.variables), np.arange(len(factor.variables))[None], table[None], in_logs)
+        return cls(
+            list(factor.variables), np.arange(len(factor.variables))[None], table[None], in_logs
+        )
 
     def factors(self) -> Iterator[Factor]:
         scopes = map(tuple, np.fromiter(self.variables, object)[self.scopes].tolist())
-        return map(wrap, scopes, np.broadcast_to(self.tables, self.tables.shape), repeat(self.in_logs))  # read-only
+        # read-only.
+        return map(
+            wrap, scopes, np.broadcast_to(self.tables, self.tables.shape), repeat(self.in_logs)
+        )
 
 
-def read_block(scopes: Any, tables: ArrayLike, in_logs: bool, known: Mapping[Name, Variable]) -> Block:
+def read_block(
+    scopes: Any, tables: ArrayLike, in_logs: bool, known: Mapping[Name, Variable]
+) -> FactorBlock:
     names, rows = _numbered(scopes)
     n, arity = rows.shape
-    if n and (carries_labels(tables) or (isinstance(tables, list | tuple) and any(map(carries_labels, tables)))):
+    has_labelled_item = isinstance(tables, list | tuple) and any(map(carries_labels, tables))
+    if n and (carries_labels(tables) or has_labelled_item):
         return _labelled_block(names, rows, tables, in_logs, known)
     values = as_floats(tables, "tables")
     if not n:
-        return Block([], rows, values.ravel()[:0], in_logs)
+        return FactorBlock([], rows, values.ravel()[:0], in_logs)
     shape = values.shape[-arity:]
     if values.shape not in (shape, (n, *shape)) or len(shape) < arity or not values.size:
         raise InvalidModel(
-            f"{n:,} factors over {arity} variables each need one table with {arity} axes, or {n:,} such tables, "
+            f"{n:,} factors over {arity} variables each need one table with {arity} axes, "
+            f"or {n:,} such tables, "
             f"not the shape {values.shape}"
         )
     if n * math.prod(shape) > MOST_ENTRIES:
-        raise TooLarge(f"{n:,} factors of the shape {shape} pass the limit of {MOST_ENTRIES:,} entries")
+        raise TooLarge(
+            f"{n:,} factors of the shape {shape} pass the limit of {MOST_ENTRIES:,} entries"
+        )
     sizes = np.empty(len(names), np.int64)
     sizes[rows] = shape
     models = {size: Variable("model", size) for size in shape}
-    variables = [known.get(name) or like(models[size], name) for name, size in zip(names, sizes.tolist(), strict=True)]
+    variables = [
+        known.get(name) or like(models[size], name)
+        for name, size in zip(names, sizes.tolist(), strict=True)
+    ]
     sizes = np.fromiter((len(each.states) for each in variables), np.int64, len(names))
     values = np.broadcast_to(values, (n, *shape))
     is_wrong = (sizes[rows] != shape).any(axis=1)
-    is_wrong |= ~((values >= (-np.inf if in_logs else 0.0)) & (values < np.inf)).reshape(n, -1).all(axis=1)
+    is_wrong |= ~((values >= (-np.inf if in_logs else 0.0)) & (values < np.inf)).reshape(n, -1).all(
+        axis=1
+    )
     for one, other in combinations(rows.T, 2):
         is_wrong |= one == other
     if is_wrong.any():  # the checks of a single factor say what is wrong with it
         row = int(is_wrong.argmax())
-        checked_table(checked_variables([variables[each] for each in rows[row]]), values[row], in_logs, f"factor {row}")
-    return Block(variables, rows, values, in_logs)
+        checked_table(
+            checked_variables([variables[each] for each in rows[row]]),
+            values[row],
+            in_logs,
+            f"factor {row}",
+        )
+    return FactorBlock(variables, rows, values, in_logs)
 
 
-def _labelled_block(names: list[Name], rows: Ints, tables: Any, in_logs: bool, known: Mapping[Name, Variable]) -> Block:
-    """Each factor is aligned alone, since the variables may list their states in different orders."""
+def _labelled_block(
+    names: list[Name], rows: Ints, tables: Any, in_logs: bool, known: Mapping[Name, Variable]
+) -> FactorBlock:
+    """Each factor is aligned alone, since they may list states in different orders."""
     tables = [tables] * len(rows) if carries_labels(tables) else tables
     if len(tables) != len(rows):
-        raise InvalidModel(f"{len(rows):,} factors need one table, or one each, not {len(tables):,}")
+        raise InvalidModel(
+            f"{len(rows):,} factors need one table, or one each, not {len(tables):,}"
+        )
     variables, arrays = {name: known[name] for name in names if name in known}, []
     for number, (row, table) in enumerate(zip(rows.tolist(), tables, strict=True)):
         scope, what = [names[each] for each in row], f"factor {number}"
         for name, states in zip(scope, labels_along(scope, table, what), strict=True):
             variables[name] = variables.get(name) or Variable(name, states)
-        arrays.append(checked_table(checked_variables([variables[name] for name in scope]), table, in_logs, what))
-    return Block([variables[name] for name in names], rows, as_floats(arrays, "tables"), in_logs)
+        arrays.append(
+            checked_table(
+                checked_variables([variables[name] for name in scope]), table, in_logs, what
+            )
+        )
+    return FactorBlock(
+        [variables[name] for name in names], rows, as_floats(arrays, "tables"), in_logs
+    )
 
 
 def _numbered(scopes: Any) -> tuple[list[Name], Ints]:
     """The distinct names as they first stand, and each scope's positions among them."""
-    if isinstance(scopes, np.ndarray) and scopes.dtype.kind in "iu" and scopes.ndim == 2 and scopes.shape[1]:
+    if (
+        isinstance(scopes, np.ndarray)
+        and scopes.dtype.kind in "iu"
+        and scopes.ndim == 2
+        and scopes.shape[1]
+    ):
         names, firsts, rows = np.unique(scopes, return_index=True, return_inverse=True)
         order = firsts.argsort()
         return names[order].tolist(), order.argsort()[rows].reshape(scopes.shape)
     listed = np.asarray(scopes).tolist() if hasattr(scopes, "__array__") else list(scopes)
-    if not all(isinstance(row, list | tuple) and row for row in listed) or len(set(map(len, listed))) > 1:
+    are_lists = all(isinstance(row, list | tuple) and row for row in listed)
+    if not are_lists or len(set(map(len, listed))) > 1:
         raise InvalidModel(
-            "scopes needs a list of names for each factor, all of one length; for one name, a list of one"
+            "scopes needs a list of names for each factor, all of one length; "
+            "for one name, a list of one"
         )
     numbers: dict[Name, int] = {}
     try:
         flat = [numbers.setdefault(name, len(numbers)) for row in listed for name in row]
     except TypeError:
         raise InvalidModel("a name in scopes must be a string, an integer or a tuple") from None
-    return list(numbers), np.array(flat, np.int64).reshape(len(listed), len(listed[0]) if listed else 1)
+    return list(numbers), np.array(flat, np.int64).reshape(
+        len(listed), len(listed[0]) if listed else 1
+    )

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pgm.engine.arrays import Labelled, spread
-from pgm.engine.ragged import Floats, ints, starts_of
 from pgm.errors import InvalidModel, listing, warn_caller
 from pgm.factors.aligning import labels_along, spell
 from pgm.factors.checks import checked_table
 from pgm.factors.factor import Factor, adopt, relabelled, stored_form, wrap
 from pgm.factors.variable import Name, State, Variable
+from pgm.runtime.ragged import Floats, ints, starts_of
 
 Table: TypeAlias = ArrayLike | Mapping[Any, Any] | Factor
 
@@ -30,17 +30,24 @@ def conditional_factor(family: tuple[Variable, ...], table: Table) -> Factor:
     if isinstance(table, Factor):
         factor = _in_family_order(family, table, what)
         sums = factor.sum_out(family[-1].name)
-        return factor / sums if needs_rescaling(family[:-1], factor.values, sums.values, what) else factor
+        return (
+            factor / sums
+            if needs_rescaling(family[:-1], factor.values, sums.values, what)
+            else factor
+        )
     values = checked_table(family, table, False, what)
     return adopt(family, rescaled_rows(family[:-1], values, what))
 
 
-def conditional_factors(families: Sequence[tuple[Variable, ...]], entries: Floats) -> Iterator[Factor]:
-    """`conditional_factor` for many tables that lie end to end, with the checks done on all at once."""
+def conditional_factors(
+    families: Sequence[tuple[Variable, ...]], entries: Floats
+) -> Iterator[Factor]:
+    """`conditional_factor` for many tables end to end, with all checked at once."""
     if not families:
         return
     shapes = [[variable.size for variable in family] for family in families]
-    sizes, lengths = ints([shape[-1] for shape in shapes]), ints(list(map(math.prod, shapes)))
+    sizes = ints([shape[-1] for shape in shapes])
+    lengths = ints(list(map(math.prod, shapes)))
     widths = sizes.repeat(lengths // sizes)
     with np.errstate(all="ignore"):
         sums = np.add.reduceat(entries, starts_of(widths)[:-1])
@@ -49,7 +56,8 @@ def conditional_factors(families: Sequence[tuple[Variable, ...]], entries: Float
     if are_sound:
         entries = entries / np.where(gaps > ROUNDING, sums, 1.0).repeat(widths)
         entries.setflags(write=False)
-    for family, shape, (start, stop) in zip(families, shapes, pairwise(starts_of(lengths).tolist()), strict=True):
+    spans = pairwise(starts_of(lengths).tolist())
+    for family, shape, (start, stop) in zip(families, shapes, spans, strict=True):
         table = entries[start:stop].reshape(shape)
         yield wrap(family, table, False) if are_sound else conditional_factor(family, table)
 
@@ -78,10 +86,14 @@ def needs_rescaling(parents: Sequence[Variable], values: Floats, sums: Floats, w
         message = f"{row} sums to {sums[place]:.6g}"
         if worst > ROW_TOLERANCE:
             if parents and abs(values.sum(axis=0) - 1.0).max() <= ROW_TOLERANCE:
-                raise InvalidModel(f"{message}, but its columns sum to one; transpose it so that the child is last")
+                raise InvalidModel(
+                    f"{message}, but its columns sum to one; transpose it so that the child is last"
+                )
             raise InvalidModel(f"{message}, not to one")
         n_others = np.count_nonzero(gaps > _QUIET_TOLERANCE) - 1
-        warn_caller(f"{message} and was rescaled" + (f", as were {n_others} more" if n_others else ""))
+        warn_caller(
+            f"{message} and was rescaled" + (f", as were {n_others} more" if n_others else "")
+        )
     return bool(worst > ROUNDING)
 
 

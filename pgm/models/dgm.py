@@ -12,9 +12,9 @@ from pgm.factors.factor import Factor, adopt
 from pgm.factors.variable import Name, State, Variable, as_mapping, as_names
 from pgm.models import markov
 from pgm.models.conditional import Table, conditional_factor, implied_states
-from pgm.models.gate_chain import GateChain
 from pgm.models.gates import Gate, Rule
 from pgm.models.model import Edges, Graph, Model, StatesByName, edge_list
+from pgm.models.noisy_max import GateChain
 from pgm.models.structure import Claim, Structure
 from pgm.models.undirected import MRF, FactorGraph, U, convert
 
@@ -48,11 +48,15 @@ class DGM(Model):
         return cls.from_parents(parents, states)
 
     @classmethod
-    def from_parents(cls, parents: Mapping[Name, Sequence[Name]], states: StatesByName | None = None) -> Self:
+    def from_parents(
+        cls, parents: Mapping[Name, Sequence[Name]], states: StatesByName | None = None
+    ) -> Self:
         """A structure without tables, from a dict that lists every name's parents."""
         net = cls()
         net._take_structure(parents, states)
-        net._parents = _parents_first({name: net._checked_parents(name, parents[name]) for name in net._nodes})
+        net._parents = _parents_first(
+            {name: net._checked_parents(name, parents[name]) for name in net._nodes}
+        )
         return net
 
     def add(
@@ -64,8 +68,9 @@ class DGM(Model):
     ) -> None:
         """Add a variable whose parents are in the model already.
 
-        `table` has an axis for each parent and then one for the variable. It may also be a dict from
-        the parents' states to rows, a pandas object, a Factor, or a gate. Without it, `set_table` can fill it in later.
+        `table` has an axis for each parent and then one for the variable. It may also be a dict
+        from the parents' states to rows, a pandas object, a Factor, or a gate. Without it,
+        `set_table` can fill it in later.
         """
         variable = Variable(name, states)
         with self._lock:
@@ -78,7 +83,9 @@ class DGM(Model):
                 self._fill(variable.name, listed, table, variable)
             self._parents[variable.name] = listed
 
-    def set_table(self, name: Name, table: Table | Gate, states: int | Iterable[State] | None = None) -> None:
+    def set_table(
+        self, name: Name, table: Table | Gate, states: int | Iterable[State] | None = None
+    ) -> None:
         """Fill or replace a variable's table.
 
         A variable without states gets `states`, or else the table's: its labels, or 0, 1, ...
@@ -105,7 +112,9 @@ class DGM(Model):
         self.check_known(listed)
         return listed
 
-    def _fill(self, name: Name, parents: tuple[Name, ...], table: Table | Gate, variable: Variable | None) -> None:
+    def _fill(
+        self, name: Name, parents: tuple[Name, ...], table: Table | Gate, variable: Variable | None
+    ) -> None:
         family = [*map(self._variables.get, parents), variable]
         if not all(family):
             names = [*parents, name]
@@ -115,7 +124,9 @@ class DGM(Model):
             implied = zip(family, names, implied_states(names, table), strict=True)
             family = [known or Variable(each, states) for known, each, states in implied]
         scope = cast("tuple[Variable, ...]", tuple(family))
-        self._keep(table.rule_for(scope) if isinstance(table, Gate) else conditional_factor(scope, table))
+        self._keep(
+            table.rule_for(scope) if isinstance(table, Gate) else conditional_factor(scope, table)
+        )
 
     def _keep(self, table: Factor | Rule) -> None:
         name = table.variables[-1].name
@@ -142,7 +153,10 @@ class DGM(Model):
         A gate is written out in full, which raises `TooLarge` if it has too many parents.
         """
         return self.derived(
-            "factors", lambda: tuple(each.in_full() if isinstance(each, GateChain) else each for each in self.tables)
+            "factors",
+            lambda: tuple(
+                each.in_full() if isinstance(each, GateChain) else each for each in self.tables
+            ),
         )
 
     @property
@@ -165,7 +179,7 @@ class DGM(Model):
         return cast("nx.DiGraph[Any]", super().graph)
 
     def do(self, settings: Mapping[Name, State]) -> Self:
-        """A new model in which these variables are cut off from their parents and set to these states."""
+        """A new model with these variables cut off from their parents and set to these states."""
         settings = as_mapping(settings, "an intervention")
         self.check_known(settings)
         result = copy.copy(self)
@@ -178,7 +192,10 @@ class DGM(Model):
         return result
 
     def to_mrf(self) -> MRF:
-        """The MRF of the same tables. Its graph is the moral graph, in which co-parents are joined."""
+        """The MRF of the same tables.
+
+        Its graph is the moral graph, in which co-parents are joined.
+        """
         return self._undirected(MRF)
 
     def to_factor_graph(self) -> FactorGraph:
@@ -196,21 +213,30 @@ class DGM(Model):
     def check_complete(self) -> None:
         if len(self._tables) < len(self._nodes):
             missing = (name for name in self._nodes if name not in self._tables)
-            raise InvalidModel(f"the model has no table for {listing(missing)}; set_table gives a variable one")
+            raise InvalidModel(
+                f"the model has no table for {listing(missing)}; set_table gives a variable one"
+            )
 
     def markov_equivalent(self, other: "DGM") -> markov.Equivalence:
-        """Whether both graphs guarantee the same independencies. The answer prints a difference if not."""
+        """Whether both graphs guarantee the same independencies.
+
+        The answer prints a difference if not.
+        """
         if not isinstance(other, DGM):
-            raise InvalidQuestion(f"Markov equivalence compares two DGMs, not a DGM and a {type(other).__name__}")
+            raise InvalidQuestion(
+                f"Markov equivalence compares two DGMs, not a DGM and a {type(other).__name__}"
+            )
         return markov.equivalence(self.structure, other.structure)
 
     def lost_independencies(self) -> list[Claim]:
-        """For each edge that `to_mrf` adds, an independence that this graph guarantees and that one does not."""
+        """For each edge that `to_mrf` adds, an independence that is lost with it."""
         return markov.lost_by_moralising(self.structure)
 
     def _build_structure(self) -> Structure:
         return Structure(
-            list(self._nodes), [(*parents, name) for name, parents in self._parents.items()], is_directed=True
+            list(self._nodes),
+            [(*parents, name) for name, parents in self._parents.items()],
+            is_directed=True,
         )
 
     def _build_graph(self) -> Graph:
@@ -218,7 +244,9 @@ class DGM(Model):
 
         graph: Graph = nx.DiGraph()
         graph.add_nodes_from(self._nodes)
-        graph.add_edges_from((parent, name) for name in self._nodes for parent in self._parents[name])
+        graph.add_edges_from(
+            (parent, name) for name in self._nodes for parent in self._parents[name]
+        )
         return graph
 
 
@@ -227,10 +255,18 @@ def dgm_of(tables: Iterable[Factor | Rule]) -> DGM:
     net = DGM()
     families = {table.variables[-1]: table for table in tables}
     net._declare(families)
-    net._rules = {child.name: each for child, each in families.items() if not isinstance(each, Factor)}
-    net._tables = {child.name: each if isinstance(each, Factor) else each.as_kept() for child, each in families.items()}
+    net._rules = {
+        child.name: each for child, each in families.items() if not isinstance(each, Factor)
+    }
+    net._tables = {
+        child.name: each if isinstance(each, Factor) else each.as_kept()
+        for child, each in families.items()
+    }
     net._parents = _parents_first(
-        {child.name: tuple(each.name for each in table.variables[:-1]) for child, table in families.items()}
+        {
+            child.name: tuple(each.name for each in table.variables[:-1])
+            for child, table in families.items()
+        }
     )
     return net
 
@@ -239,4 +275,6 @@ def _parents_first(parents: dict[Name, tuple[Name, ...]]) -> dict[Name, tuple[Na
     try:
         return {name: parents[name] for name in TopologicalSorter(parents).static_order()}
     except CycleError as error:
-        raise InvalidModel(f"the graph has a directed cycle: {' -> '.join(map(str, error.args[1]))}") from None
+        raise InvalidModel(
+            f"the graph has a directed cycle: {' -> '.join(map(str, error.args[1]))}"
+        ) from None

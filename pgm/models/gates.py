@@ -1,4 +1,7 @@
-"""Gates: conditional tables given by a rule. Noisy-OR, OR and AND are special cases of noisy-MAX."""
+"""Gates: conditional tables given by a rule.
+
+Noisy-OR, OR and AND are special cases of noisy-MAX.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -9,14 +12,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgm.engine.ragged import Floats, Ints
 from pgm.errors import InvalidModel, listing
 from pgm.factors.checks import as_floats, checked_shape
 from pgm.factors.factor import Factor, adopt, fits_floats
 from pgm.factors.variable import Name, State, Variable, as_mapping, is_mapping
 from pgm.models.conditional import Table, conditional_factor
-from pgm.models.gate_chain import GateChain
+from pgm.models.noisy_max import GateChain
 from pgm.models.switches import Off, off_positions, plainly_off
+from pgm.runtime.ragged import Floats, Ints
 
 Family: TypeAlias = tuple[Variable, ...]  # the parents, and then the child
 
@@ -54,7 +57,9 @@ class Deterministic(Gate):
     def rule_for(self, family: Family) -> Outcomes:
         *parents, child = family
         checked_shape(family)
-        outcomes = (self.function(*states) for states in product(*(each.states for each in parents)))
+        outcomes = (
+            self.function(*states) for states in product(*(each.states for each in parents))
+        )
         return Outcomes(family, np.fromiter(map(child.index, outcomes), np.int64))
 
 
@@ -80,14 +85,17 @@ class NoisyMax(Gate):
         levels = self._levels_of(child)
         tables = zip(parents, _one_each(self.effects, family, "table of effects"), strict=True)
         effects = tuple(_chances((parent, child), table)[:, levels] for parent, table in tables)
-        leak = np.eye(1, child.size)[0] if self.leak is None else _chances((child,), self.leak)[levels]
+        leak = (
+            np.eye(1, child.size)[0] if self.leak is None else _chances((child,), self.leak)[levels]
+        )
         return GateChain(family, leak, effects, tuple(levels))
 
     def _levels_of(self, child: Variable) -> list[int]:
         if self.levels is None:
             if off := plainly_off(child):
                 raise InvalidModel(
-                    f"the lowest level of {child.name!r} could be its first state, {child.states[0]!r}, or "
+                    f"the lowest level of {child.name!r} could be its first state, "
+                    f"{child.states[0]!r}, or "
                     f"{child.states[off]!r}; list its states from lowest to highest in levels="
                 )
             return list(range(child.size))
@@ -105,23 +113,35 @@ class NoisyOr(Gate):
     the states say it plainly, as no and yes, false and true, or 0 and 1 do.
     """
 
-    def __init__(self, strengths: ArrayLike | Mapping[Name, float], leak: float = 0.0, off: Off = None) -> None:
+    def __init__(
+        self, strengths: ArrayLike | Mapping[Name, float], leak: float = 0.0, off: Off = None
+    ) -> None:
         self.strengths, self.leak, self.off = strengths, leak, off
 
     def rule_for(self, family: Family) -> GateChain:
         *parents, child = family
-        is_shared = not is_mapping(self.strengths) and as_floats(self.strengths, "strengths").ndim == 0
-        strengths = [self.strengths] * len(parents) if is_shared else _one_each(self.strengths, family, "strength")
+        is_shared = (
+            not is_mapping(self.strengths) and as_floats(self.strengths, "strengths").ndim == 0
+        )
+        strengths = (
+            [self.strengths] * len(parents)
+            if is_shared
+            else _one_each(self.strengths, family, "strength")
+        )
         chances = as_floats([*strengths, self.leak], f"the strengths and leak of {child.name!r}")
         if chances.ndim != 1 or not ((chances >= 0.0) & (chances <= 1.0)).all():
-            raise InvalidModel(f"the strengths and leak of {child.name!r} must each be one number from 0 to 1")
+            raise InvalidModel(
+                f"the strengths and leak of {child.name!r} must each be one number from 0 to 1"
+            )
         *parents_off, child_off = _switches(family, self.off)
         effects = []
         for parent, off, strength in zip(parents, parents_off, chances, strict=False):
             on = np.where(np.arange(parent.size) == off, 0.0, strength)
             effects.append(np.column_stack([1.0 - on, on]))
         leak = np.array([1.0 - chances[-1], chances[-1]])
-        return GateChain(family, leak, tuple(effects), (child_off, 1 - child_off), tuple(parents_off))
+        return GateChain(
+            family, leak, tuple(effects), (child_off, 1 - child_off), tuple(parents_off)
+        )
 
 
 class Or(NoisyOr):
@@ -140,18 +160,24 @@ class And(Gate):
     def rule_for(self, family: Family) -> GateChain:
         """Off is the higher level here, and any parent that is off brings it about."""
         *parents_off, child_off = _switches(family, self.off)
-        are_off = (1.0 * (np.arange(each.size) == off) for each, off in zip(family, parents_off, strict=False))
+        are_off = (
+            1.0 * (np.arange(each.size) == off)
+            for each, off in zip(family, parents_off, strict=False)
+        )
         effects = tuple(np.column_stack([1.0 - is_off, is_off]) for is_off in are_off)
         return GateChain(family, np.array([1.0, 0.0]), effects, (1 - child_off, child_off))
 
 
 def _one_each(values: Any, family: Family, what: str) -> list[Any]:
     names = [parent.name for parent in family[:-1]]
-    is_numbered = type(getattr(values, "index", None)).__name__ == "RangeIndex" and set(values.index) != set(names)
+    is_numbered = type(getattr(values, "index", None)).__name__ == "RangeIndex" and set(
+        values.index
+    ) != set(names)
     by_name = as_mapping(values, what) if is_mapping(values) and not is_numbered else None
     if len(values) != len(names) or (by_name is not None and set(by_name) != set(names)):
         raise InvalidModel(
-            f"the gate of {family[-1].name!r} needs one {what} for each of its parents: {listing(names)}"
+            f"the gate of {family[-1].name!r} needs one {what} for each of its parents: "
+            f"{listing(names)}"
         )
     return list(values) if by_name is None else [by_name[name] for name in names]
 
@@ -159,11 +185,15 @@ def _one_each(values: Any, family: Family, what: str) -> list[Any]:
 def _chances(family: Family, table: Table) -> Floats:
     factor = conditional_factor(family, table)
     if not fits_floats(factor):
-        raise InvalidModel(f"the gate of {family[-1].name!r} has a probability that is too small for a float")
+        raise InvalidModel(
+            f"the gate of {family[-1].name!r} has a probability that is too small for a float"
+        )
     return factor.values
 
 
 def _switches(family: Family, off: Off) -> list[int]:
     if family[-1].size != 2:
-        raise InvalidModel(f"{family[-1].name!r} needs two states for this gate; NoisyMax allows more")
+        raise InvalidModel(
+            f"{family[-1].name!r} needs two states for this gate; NoisyMax allows more"
+        )
     return off_positions(family, off)

@@ -13,40 +13,62 @@ MOST_LISTED = 5000  # variables; each claim of the list can name all the others
 
 def markov_blanket(structure: Structure, names: list[Name]) -> list[Name]:
     around = {each for name in names for each in structure.adjacent(name)}
-    co_parents = {parent for name in names for child in structure.children[name] for parent in structure.parents[child]}
+    co_parents = {
+        parent
+        for name in names
+        for child in structure.children[name]
+        for parent in structure.parents[child]
+    }
     return structure.in_order((around | co_parents) - set(names))
 
 
-def smallest_separator(structure: Structure, claim: Claim, hidden: Collection[Name]) -> list[Name] | None:
+def smallest_separator(
+    structure: Structure, claim: Claim, hidden: Collection[Name]
+) -> list[Name] | None:
     """A minimum cut. In a DGM, only the moral graph of the claim's ancestors matters."""
     import networkx as nx
 
-    taking_part = structure.ancestors([*claim.x, *claim.y, *claim.given]) if structure.is_directed else structure.names
+    taking_part = (
+        structure.ancestors([*claim.x, *claim.y, *claim.given])
+        if structure.is_directed
+        else structure.names
+    )
     free = set(taking_part) - {*claim.given}
     uncuttable = {*claim.x, *claim.y, *hidden}
-    # Each variable is an edge of capacity one from its entrance to its exit; other edges are unbounded.
+    # Each variable is an edge of capacity one from its entrance to its exit; other edges are
+    # unbounded.
     flows: nx.DiGraph[object] = nx.DiGraph()
     for name in structure.in_order(free):
-        flows.add_edge(("in", name), ("out", name), **({} if name in uncuttable else {"capacity": 1}))
+        flows.add_edge(
+            ("in", name), ("out", name), **({} if name in uncuttable else {"capacity": 1})
+        )
     for number, scope in enumerate(structure.scopes):
         if not structure.is_directed or scope[-1] in taking_part:
             for name in filter(free.__contains__, scope):
                 flows.add_edges_from([(("out", name), number), (number, ("in", name))])
-    flows.add_edges_from([*(("x", ("in", name)) for name in claim.x), *((("out", name), "y") for name in claim.y)])
+    flows.add_edges_from(
+        [*(("x", ("in", name)) for name in claim.x), *((("out", name), "y") for name in claim.y)]
+    )
     try:
         _, (near, _) = nx.minimum_cut(flows, "x", "y", flow_func=nx.flow.edmonds_karp)
     except nx.NetworkXUnbounded:
         return None
-    return structure.in_order(name for name in free if ("in", name) in near and ("out", name) not in near)
+    return structure.in_order(
+        name for name in free if ("in", name) in near and ("out", name) not in near
+    )
 
 
 def independencies(structure: Structure) -> list[Claim]:
     """A DGM's scopes come parents first, so each variable is set against those before it."""
     if len(structure.names) > MOST_LISTED:
-        raise TooLarge(f"independencies are listed for up to {MOST_LISTED:,} variables; ask about single claims")
+        raise TooLarge(
+            f"independencies are listed for up to {MOST_LISTED:,} variables; "
+            "ask about single claims"
+        )
     claims: list[Claim] = []
     earlier: list[Name] = []
-    for name in [scope[-1] for scope in structure.scopes] if structure.is_directed else structure.names:
+    names = [scope[-1] for scope in structure.scopes] if structure.is_directed else structure.names
+    for name in names:
         near = {*structure.parents[name], *structure.neighbours[name]}
         far = [
             each
@@ -73,13 +95,20 @@ def immoralities(structure: Structure) -> list[tuple[Name, Name, Name]]:
 def lost_by_moralising(structure: Structure) -> list[Claim]:
     """A variable's parents separate it from any earlier one that it is not adjacent to."""
     rank = {scope[-1]: rank for rank, scope in enumerate(structure.scopes)}
-    pairs = dict.fromkeys(tuple(sorted((a, b), key=rank.__getitem__)) for a, _, b in immoralities(structure))
-    return [Claim([early], [late], structure.in_order(structure.parents[late])) for early, late in pairs]
+    pairs = dict.fromkeys(
+        tuple(sorted((a, b), key=rank.__getitem__)) for a, _, b in immoralities(structure)
+    )
+    return [
+        Claim([early], [late], structure.in_order(structure.parents[late])) for early, late in pairs
+    ]
 
 
 @dataclass(frozen=True)
 class Equivalence:
-    """Whether two DGMs imply the same independencies. It is truthy if so; `difference` says why not."""
+    """Whether two DGMs imply the same independencies.
+
+    It is truthy if so; `difference` says why not.
+    """
 
     difference: str | None
 
@@ -98,7 +127,10 @@ def equivalence(one: Structure, other: Structure) -> Equivalence:
     def features(structure: Structure) -> dict[object, str]:
         return {
             **{(name,): f"the variable {name}" for name in structure.names},
-            **{frozenset(edge): "an edge between {} and {}".format(*edge) for edge in structure.edges()},
+            **{
+                frozenset(edge): "an edge between {} and {}".format(*edge)
+                for edge in structure.edges()
+            },
             **{
                 (c, frozenset((a, b))): f"the unshielded collider {a} -> {c} <- {b}"
                 for a, c, b in immoralities(structure)

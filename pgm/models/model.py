@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from importlib import import_module
 from threading import RLock
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
+from pgm import notebook
 from pgm.errors import InvalidModel, listing
 from pgm.factors.coding import IN_CASES, position_of
 from pgm.factors.display import as_html
@@ -45,7 +45,7 @@ class Model(ABC):
     """Variables, factors whose product is proportional to their distribution, and a graph."""
 
     def __init__(self) -> None:
-        self._nodes: dict[Name, None] = {}  # every name in order, whether or not its states are known
+        self._nodes: dict[Name, None] = {}  # every name in order, even if its states are unknown
         self._variables: dict[Name, Variable] = {}
         self._views: dict[str, Any] = {}
         self.report: Any = None  # `fit` says here how it went
@@ -56,7 +56,9 @@ class Model(ABC):
         """Name to Variable, read-only. A name whose states are not known yet is only in `graph`."""
         known = self._variables
         return MappingProxyType(
-            self.derived("variables", lambda: {name: known[name] for name in self._nodes if name in known})
+            self.derived(
+                "variables", lambda: {name: known[name] for name in self._nodes if name in known}
+            )
         )
 
     @property
@@ -86,7 +88,9 @@ class Model(ABC):
     @property
     def is_bare(self) -> bool:
         """Whether this is a structure without any numbers."""
-        return not self._n_factors and (bool(self.structure.scopes) or len(self._variables) < len(self._nodes))
+        return not self._n_factors and (
+            bool(self.structure.scopes) or len(self._variables) < len(self._nodes)
+        )
 
     @property
     def graph(self) -> Graph:
@@ -106,8 +110,10 @@ class Model(ABC):
     @abstractmethod
     def _build_structure(self) -> Structure: ...
 
-    def separated(self, x: Names, y: Names, given: Names | Mapping[Name, State] = None) -> Separation:
-        """Whether the graph guarantees that x and y are independent given the others, whatever the tables.
+    def separated(
+        self, x: Names, y: Names, given: Names | Mapping[Name, State] = None
+    ) -> Separation:
+        """Whether the graph guarantees that x and y are independent given the others.
 
         This is d-separation in a DGM. Each part is one name or a list of them.
         """
@@ -117,7 +123,11 @@ class Model(ABC):
         """A checked independence claim. Of a dict of evidence, only the observed names matter."""
         if is_mapping(given):
             named = as_mapping(given, "given")
-            given = [name for name, value in named.items() if not is_missing(value) or self.observed({name: value})]
+            given = [
+                name
+                for name, value in named.items()
+                if not is_missing(value) or self.observed({name: value})
+            ]
         given = [] if given is None else given
         parts = [as_names(part) for part in (x, y, given)]
         self.check_known(name for part in parts for name in part)
@@ -128,16 +138,22 @@ class Model(ABC):
         self.check_known(listed := as_names(names))
         return markov.markov_blanket(self.structure, listed)
 
-    def smallest_separator(self, x: Names, y: Names, given: Names = None, hidden: Names = None) -> list[Name] | None:
-        """The fewest variables that, with `given`, separate x from y; None if none do. `hidden` ones cannot be used."""
+    def smallest_separator(
+        self, x: Names, y: Names, given: Names = None, hidden: Names = None
+    ) -> list[Name] | None:
+        """The fewest variables that, with `given`, separate x from y; None if none do.
+
+        `hidden` ones cannot be used.
+        """
         self.check_known(unusable := as_names([] if hidden is None else hidden))
         return markov.smallest_separator(self.structure, self.claim(x, y, given), unusable)
 
     def independencies(self) -> list[Claim]:
         """At most one claim a variable, from which all that the graph guarantees follows.
 
-        In a DGM, a variable is independent of those before it given its parents. In an undirected model it
-        is independent of the rest given its neighbours; those claims imply the others if no table has a zero.
+        In a DGM, a variable is independent of those before it given its parents. In an undirected
+        model it is independent of the rest given its neighbours; those claims imply the others if
+        no table has a zero.
         """
         return markov.independencies(self.structure)
 
@@ -151,7 +167,9 @@ class Model(ABC):
         """Raise unless the model has the numbers that a question needs."""
         if len(self._variables) < len(self._nodes):
             missing = (name for name in self._nodes if name not in self._variables)
-            raise InvalidModel(f"the model has only a structure for {listing(missing)}: add factors or variables")
+            raise InvalidModel(
+                f"the model has only a structure for {listing(missing)}: add factors or variables"
+            )
 
     def check_known(self, names: Iterable[Name]) -> None:
         """Raise unless the model has all these names."""
@@ -184,30 +202,44 @@ class Model(ABC):
     def __getstate__(self) -> dict[str, Any]:
         """The state with containers of its own, so that even a shallow copy changes alone."""
         with self._lock:
-            state = {key: each.copy() if isinstance(each, dict | list) else each for key, each in vars(self).items()}
+            state = {
+                key: each.copy() if isinstance(each, dict | list) else each
+                for key, each in vars(self).items()
+            }
         return {**state, "_views": {}, "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=RLock())
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} with {len(self._nodes)} variables and {self._n_factors} factors>"
+        return (
+            f"<{type(self).__name__} with {len(self._nodes)} variables and "
+            f"{self._n_factors} factors>"
+        )
 
     def _repr_html_(self) -> str:
         rows = [["variable", "states", "parents" if self.structure.is_directed else "neighbours"]]
         for name in self.structure.names[:_MOST_SHOWN]:
             states = listing(self._variables[name].states) if name in self._variables else ""
-            rows.append([str(name), states, spelt([*self.structure.parents[name], *self.structure.neighbours[name]])])
-        drawing = import_module("pgm.drawing")  # by name: only a notebook's display reaches up to that layer
-        return as_html(repr(self), rows, drawing.illustrate(self) if len(self._nodes) <= _MOST_SHOWN else "")
+            rows.append(
+                [
+                    str(name),
+                    states,
+                    spelt([*self.structure.parents[name], *self.structure.neighbours[name]]),
+                ]
+            )
+        picture = notebook.illustrate(self) if len(self._nodes) <= _MOST_SHOWN else ""
+        return as_html(repr(self), rows, picture)
 
 
 def edge_list(edges: Edges) -> tuple[list[Name], list[tuple[Name, Name]]]:
     """The nodes and edges of a networkx graph or of a list of pairs, in the order given."""
     import networkx as nx
 
-    if isinstance(edges, nx.DiGraph):  # by child, since the order of its parents is that of its table's axes
-        return list(edges), [(parent, child) for child in edges for parent in edges.predecessors(child)]
+    if isinstance(edges, nx.DiGraph):
+        # By child, since the order of its parents is that of its table's axes.
+        arcs = [(parent, child) for child in edges for parent in edges.predecessors(child)]
+        return list(edges), arcs
     if isinstance(edges, nx.Graph):
         return list(edges), list(edges.edges())
     pairs = []

@@ -15,8 +15,8 @@ from pgm.models.undirected import MRF
 def random_model(separation: Separation, random: np.random.Generator) -> Model:
     """Binary variables with random tables that use only the edges that keep the open path open.
 
-    Such a model obeys the whole graph. Its links are strong, so that the dependence shows even at the end
-    of a long path.
+    Such a model obeys the whole graph. Its links are strong, so that the dependence shows even at
+    the end of a long path.
     """
     structure, edges = separation.structure, separation.witness()
 

@@ -1,12 +1,12 @@
 """What a graph guarantees, and why.
 
-Dependence travels along paths. In an undirected graph, an observed variable stops it. In a directed one,
-so does an observed variable in a chain (A -> B -> C) or a common cause (A <- B -> C); but a collider
-(A -> B <- C) stops it *unless* it or one of its descendants is observed. Two sets are separated if every
-path between them is stopped somewhere.
+Dependence travels along paths. In an undirected graph, an observed variable stops it. In a directed
+one, so does an observed variable in a chain (A -> B -> C) or a common cause (A <- B -> C); but a
+collider (A -> B <- C) stops it *unless* it or one of its descendants is observed. Two sets are
+separated if every path between them is stopped somewhere.
 
-networkx answers with a bare yes or no, so the search is our own: breadth first, which leaves a shortest
-open path or else the places where every path stopped.
+networkx answers with a bare yes or no, so the search is our own: breadth first, which leaves a
+shortest open path or else the places where every path stopped.
 """
 
 from collections.abc import Collection, Iterator
@@ -21,7 +21,10 @@ _MOST_REASONS = 12
 
 
 class Search:
-    """Every open path from some variables. `weighted` ones have soft evidence, as from an observed child."""
+    """Every open path from some variables.
+
+    `weighted` ones have soft evidence, as from an observed child.
+    """
 
     def __init__(
         self,
@@ -33,9 +36,14 @@ class Search:
     ) -> None:
         self._structure, self.observed = structure, set(given)
         self.above_evidence = opened = structure.ancestors([*given, *weighted])
-        self._came_from = came_from = dict.fromkeys((2 * structure.rank[name] for name in sources), -1)
+        self._came_from = came_from = dict.fromkeys(
+            (2 * structure.rank[name] for name in sources), -1
+        )
         self._arrival = -1
-        (down, up), names, observed, goals = structure.moves, structure.names, self.observed, set(goals)
+        down, up = structure.moves
+        names = structure.names
+        observed = self.observed
+        goals = set(goals)
         waiting = list(came_from)
         for visit in waiting:
             rank, is_from_parent = visit >> 1, visit & 1
@@ -46,7 +54,9 @@ class Search:
             if name in observed:
                 onward = up[rank] if is_from_parent else []
             else:
-                onward = down[rank] + up[rank] if not is_from_parent or name in opened else down[rank]
+                onward = (
+                    down[rank] + up[rank] if not is_from_parent or name in opened else down[rank]
+                )
             for each in onward:
                 if each not in came_from:
                     came_from[each] = visit
@@ -64,7 +74,10 @@ class Search:
 
     def turns_back(self, collider: Name, parent: Name) -> bool:
         """Whether a path came into an observed collider, and so may go on to this parent of it."""
-        return 2 * self._structure.rank[collider] + 1 in self._came_from and parent in self._structure.parents[collider]
+        return (
+            2 * self._structure.rank[collider] + 1 in self._came_from
+            and parent in self._structure.parents[collider]
+        )
 
     def way_down(self, collider: Name) -> list[Name]:
         """From an open collider to the nearest evidence at or below it."""
@@ -94,7 +107,7 @@ class Separation:
         return list(self._stops)
 
     def witness(self) -> list[tuple[Name, Name]]:
-        """The edges that keep the path open: its own, and those from its colliders down to evidence."""
+        """The edges that keep the path open: its own, and from its colliders to evidence."""
         path, parents = self.path or [], self.structure.parents
         edges = [(b, a) if b in parents[a] else (a, b) for a, b in pairwise(path)]
         for before, name, after in zip(path, path[1:], path[2:], strict=False):
@@ -108,7 +121,8 @@ class Separation:
             return [f"the path {self._drawn(self.path)} is open", *self._why_open(self.path)]
         stops = list(self._stops.values())
         more = [f"and {len(stops) - _MOST_REASONS:,} more"] if len(stops) > _MOST_REASONS else []
-        return [*stops[:_MOST_REASONS], *more] or [f"no path joins {spelt(self.claim.x)} to {spelt(self.claim.y)}"]
+        no_path = f"no path joins {spelt(self.claim.x)} to {spelt(self.claim.y)}"
+        return [*stops[:_MOST_REASONS], *more] or [no_path]
 
     def __repr__(self) -> str:
         verdict = "guaranteed by the graph" if self else "not guaranteed by the graph"
@@ -119,7 +133,10 @@ class Separation:
 
     def _drawn(self, names: list[Name]) -> str:
         parents = self.structure.parents
-        links = (f" {'->' if a in parents[b] else '<-' if b in parents[a] else '--'} {b}" for a, b in pairwise(names))
+        links = (
+            f" {'->' if a in parents[b] else '<-' if b in parents[a] else '--'} {b}"
+            for a, b in pairwise(names)
+        )
         return f"{names[0]}{''.join(links)}"
 
     def _role(self, before: Name, name: Name, after: Name) -> str:
@@ -138,18 +155,26 @@ class Separation:
             elif (seen := self._search.way_down(name)[-1]) not in self._search.observed:
                 why = f"opened by the likelihood of {seen}"
             else:
-                why = f"opened by observing {name}" if seen == name else f"opened by observing its descendant {seen}"
+                why = (
+                    f"opened by observing {name}"
+                    if seen == name
+                    else f"opened by observing its descendant {seen}"
+                )
             yield f"{role} {self._drawn([before, name, after])}: {why}"
 
     @cached_property
     def _stops(self) -> dict[Name, str]:
-        """Where the search was stopped on its way to y. A dead end that leads nowhere near y is no reason."""
+        """Where the search was stopped on its way to y.
+
+        A dead end that leads nowhere near y is no reason.
+        """
         if self.path is not None:
             return {}
         search, between, stops = self._search, self._between(), {}
         passed = search.reached() - search.observed
         for name in self.structure.in_order(search.reached() & between - {*self.claim.x}):
-            # An observed variable stops all but parent to parent; an unobserved one can stop only that.
+            # An observed variable stops all but parent to parent; an unobserved one can stop only
+            # that.
             is_observed = name in search.observed
             around = self.structure.adjacent(name) if is_observed else self.structure.parents[name]
             around = [each for each in around if each in between]
@@ -162,17 +187,29 @@ class Separation:
                 if a != b and (self._role(a, name, b) == "collider") != is_observed
             )
             if (is_observed or name not in search.above_evidence) and (way := next(ways, None)):
-                why = f"observing {name}" if is_observed else f"leaving {name} and its descendants unobserved"
+                why = (
+                    f"observing {name}"
+                    if is_observed
+                    else f"leaving {name} and its descendants unobserved"
+                )
                 stops[name] = (
-                    f"{self._role(way[0], name, way[1])} {self._drawn([way[0], name, way[1]])}: blocked by {why}"
+                    f"{self._role(way[0], name, way[1])} {self._drawn([way[0], name, way[1]])}: "
+                    f"blocked by {why}"
                 )
         return stops
 
     def _between(self) -> set[Name]:
-        """The variables on some path from x to y: those on a cycle with an extra edge from x to y."""
+        """The variables on some path from x to y: on a cycle with an extra edge from x to y."""
         import networkx as nx
 
-        ends = {**dict.fromkeys(self.claim.x, start := object()), **dict.fromkeys(self.claim.y, goal := object())}
-        graph = nx.Graph([(start, goal), *((ends.get(a, a), ends.get(b, b)) for a, b in self.structure.edges())])
-        block = next(each for each in nx.biconnected_components(graph) if start in each and goal in each)
+        ends = {
+            **dict.fromkeys(self.claim.x, start := object()),
+            **dict.fromkeys(self.claim.y, goal := object()),
+        }
+        graph = nx.Graph(
+            [(start, goal), *((ends.get(a, a), ends.get(b, b)) for a, b in self.structure.edges())]
+        )
+        block = next(
+            each for each in nx.biconnected_components(graph) if start in each and goal in each
+        )
         return block | ends.keys()

@@ -17,7 +17,9 @@ class Claim(NamedTuple):
     given: list[Name]
 
     def __str__(self) -> str:
-        return f"{spelt(self.x)} _|_ {spelt(self.y)}" + (f" | {spelt(self.given)}" if self.given else "")
+        return f"{spelt(self.x)} _|_ {spelt(self.y)}" + (
+            f" | {spelt(self.given)}" if self.given else ""
+        )
 
 
 def spelt(names: Iterable[Name]) -> str:
@@ -29,14 +31,21 @@ def checked_claim(x: list[Name], y: list[Name], given: list[Name]) -> Claim:
         raise InvalidQuestion("an independence claim needs at least one variable on each side")
     for one, other in combinations((x, y, given), 2):
         if shared := set(one).intersection(other):
-            raise InvalidQuestion(f"{listing(sorted(shared, key=str))} cannot stand in two parts of one claim")
+            raise InvalidQuestion(
+                f"{listing(sorted(shared, key=str))} cannot stand in two parts of one claim"
+            )
     return Claim(x, y, given)
 
 
 class Structure:
-    """A graph that never changes. A directed one has parents and children; an undirected one, neighbours."""
+    """A graph that never changes.
 
-    def __init__(self, names: Sequence[Name], scopes: Iterable[Sequence[Name]], is_directed: bool) -> None:
+    A directed one has parents and children; an undirected one, neighbours.
+    """
+
+    def __init__(
+        self, names: Sequence[Name], scopes: Iterable[Sequence[Name]], is_directed: bool
+    ) -> None:
         """In a directed graph, each scope is a variable's parents and then the variable."""
         self.names, self.scopes, self.is_directed = list(names), list(scopes), is_directed
         self.parents: dict[Name, Sequence[Name]] = dict.fromkeys(names, ())
@@ -58,10 +67,14 @@ class Structure:
         """Each edge once; a directed one from parent to child."""
         for name in self.names:
             yield from ((parent, name) for parent in self.parents[name])
-            yield from ((other, name) for other in self.neighbours[name] if self.rank[other] < self.rank[name])
+            yield from (
+                (other, name)
+                for other in self.neighbours[name]
+                if self.rank[other] < self.rank[name]
+            )
 
     def ancestors(self, names: Iterable[Name]) -> Mapping[Name, Name]:
-        """These variables and their ancestors, each with its child on a shortest way down to one of them."""
+        """These variables and their ancestors, each with its child on a shortest way to one."""
         towards = dict.fromkeys(names)
         waiting = list(towards)
         for name in waiting:
@@ -82,7 +95,10 @@ class Structure:
         """
         rank = self.rank
         down = [
-            [2 * rank[each] + self.is_directed for each in self.children[name] or self.neighbours[name]]
+            [
+                2 * rank[each] + self.is_directed
+                for each in self.children[name] or self.neighbours[name]
+            ]
             for name in self.names
         ]
         return down, [[2 * rank[each] for each in self.parents[name]] for name in self.names]

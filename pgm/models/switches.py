@@ -23,13 +23,19 @@ def off_positions(family: tuple[Variable, ...], off: Off) -> list[int]:
         if strangers := named.keys() - {each.name for each in family}:
             raise InvalidModel(f"off names {listing(strangers)}, which {gate} does not have")
     else:
-        having = [each for each in family if off is not None and Labels(each.states).find(off) is not None]
+        having = [
+            each for each in family if off is not None and Labels(each.states).find(off) is not None
+        ]
         if off is not None and not having:
             raise InvalidModel(f"off is {off!r}, but no variable of {gate} has that state")
         named = {each.name: off for each in having}
     positions = []
     for variable in family:
-        position = variable.index(named[variable.name]) if variable.name in named else plainly_off(variable)
+        position = (
+            variable.index(named[variable.name])
+            if variable.name in named
+            else plainly_off(variable)
+        )
         if position is None:
             raise InvalidModel(
                 f"{gate} cannot tell which state of {variable.name!r} is off: it could be any of "
@@ -44,11 +50,14 @@ def plainly_off(variable: Variable) -> int | None:
     spellings = list(map(folded, variable.states))
 
     def is_off(position: int) -> bool:
-        own, others = spellings[position], spellings[:position] + spellings[position + 1 :]
+        own = spellings[position]
+        others = spellings[:position] + spellings[position + 1 :]
         if own == 0:
             return all(isinstance(each, float) and each > 0 for each in others)
         return own in _ALWAYS_OFF or others == [_OFF_BESIDE.get(str(own))]
 
-    suspects = (place for place, each in enumerate(spellings) if each in {0, *_ALWAYS_OFF, *_OFF_BESIDE})
+    suspects = (
+        place for place, each in enumerate(spellings) if each in {0, *_ALWAYS_OFF, *_OFF_BESIDE}
+    )
     found = list(filter(is_off, suspects))
     return found[0] if len(found) == 1 else None

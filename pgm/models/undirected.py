@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from pgm.errors import InvalidModel
 from pgm.factors.factor import Factor, relabelled
 from pgm.factors.variable import Name, Variable
-from pgm.models.blocks import Block, read_block
+from pgm.models.blocks import FactorBlock, read_block
 from pgm.models.model import Edges, Graph, Model, StatesByName, edge_list
 from pgm.models.structure import Structure
 
@@ -20,30 +20,39 @@ class Undirected(Model):
 
     def __init__(self, factors: Iterable[Factor] = ()) -> None:
         super().__init__()
-        self._factors: list[Factor | Block] = []
-        self._links: list[tuple[Name, ...]] = []  # scopes that belong to the structure but have no table
+        self._factors: list[Factor | FactorBlock] = []
+        self._links: list[tuple[Name, ...]] = []  # scopes of the structure that have no table
         for factor in [factors] if isinstance(factors, Factor) else factors:
             self.add(factor)
 
     @property
     def factors(self) -> tuple[Factor, ...]:
         """In the order in which they were added."""
-        pieces = (each.factors() if isinstance(each, Block) else [each] for each in self._factors)
+        pieces = (
+            each.factors() if isinstance(each, FactorBlock) else [each] for each in self._factors
+        )
         return self.derived("factors", lambda: tuple(chain.from_iterable(pieces)))
 
     @property
-    def tables(self) -> tuple[Factor | Block, ...]:
+    def tables(self) -> tuple[Factor | FactorBlock, ...]:
         """The factors as they were added, singly or in blocks."""
         return tuple(self._factors)
 
     @property
     def _n_factors(self) -> int:
-        return sum(len(each.scopes) if isinstance(each, Block) else 1 for each in self._factors)
+        return sum(
+            len(each.scopes) if isinstance(each, FactorBlock) else 1 for each in self._factors
+        )
 
     def add(self, factor: Factor) -> None:
-        """Multiply a factor in. Its variables join the model, with their states as first declared."""
+        """Multiply a factor in.
+
+        Its variables join the model, with their states as first declared.
+        """
         if not isinstance(factor, Factor):
-            raise InvalidModel(f"expected a Factor, not {factor!r}; for a structure alone, use MRF.from_graph")
+            raise InvalidModel(
+                f"expected a Factor, not {factor!r}; for a structure alone, use MRF.from_graph"
+            )
         with self._lock:
             factor = relabelled(factor, self._variables)
             self._declare(factor.variables)
@@ -52,8 +61,9 @@ class Undirected(Model):
     def add_factors(self, scopes: Any, tables: ArrayLike, *, in_logs: bool = False) -> None:
         """Multiply in many factors of one shape, far faster than one by one.
 
-        `scopes` has a row of names for each, such as an array of integers. `tables` is one table for all, or one
-        each along a first axis. A new name gets the states 0, 1...; a known one's axis follows its states' order.
+        `scopes` has a row of names for each, such as an array of integers. `tables` is one table
+        for all, or one each along a first axis. A new name gets the states 0, 1...; a known one's
+        axis follows its states' order.
         """
         with self._lock:
             if len((block := read_block(scopes, tables, in_logs, self._variables)).scopes):
@@ -92,7 +102,9 @@ class MRF(Undirected):
         import networkx as nx
 
         if isinstance(edges, nx.DiGraph):
-            raise InvalidModel("an MRF needs an undirected graph; to moralise, use DGM.from_graph(graph).to_mrf()")
+            raise InvalidModel(
+                "an MRF needs an undirected graph; to moralise, use DGM.from_graph(graph).to_mrf()"
+            )
         names, pairs = edge_list(edges)
         for a, b in pairs:
             if a == b:
@@ -103,12 +115,15 @@ class MRF(Undirected):
         return mrf
 
     def maximal_cliques(self) -> list[list[Name]]:
-        """The fully joined sets of variables that no other variable extends, in the model's order."""
+        """The maximal cliques, in the model's order."""
         import networkx as nx
 
         names = list(self._nodes)
         numbered = nx.relabel_nodes(self.graph, {name: number for number, name in enumerate(names)})
-        return [[names[number] for number in clique] for clique in sorted(map(sorted, nx.find_cliques(numbered)))]
+        return [
+            [names[number] for number in clique]
+            for clique in sorted(map(sorted, nx.find_cliques(numbered)))
+        ]
 
     def _build_graph(self) -> Graph:
         import networkx as nx
@@ -143,7 +158,12 @@ class FactorGraph(Undirected):
 U = TypeVar("U", bound=Undirected)
 
 
-def convert(model: Model, kind: type[U], factors: Iterable[Factor | Block], links: Iterable[tuple[Name, ...]]) -> U:
+def convert(
+    model: Model,
+    kind: type[U],
+    factors: Iterable[Factor | FactorBlock],
+    links: Iterable[tuple[Name, ...]],
+) -> U:
     """An undirected model over the same names. Factors are immutable, so both share them."""
     result = kind()
     result._nodes, result._variables = model._nodes.copy(), model._variables.copy()

@@ -34,7 +34,9 @@ class _WithGradients(torch.autograd.Function):
         ctx.shapes = [each.shape for each in inputs[1:]]
 
     @staticmethod
-    def backward(ctx: Any, weights: Tensor | None, *of_gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+    def backward(
+        ctx: Any, weights: Tensor | None, *of_gradients: Tensor | None
+    ) -> tuple[Tensor | None, ...]:
         gradients = ctx.saved_tensors
         weights = gradients[0].new_zeros(len(gradients[0])) if weights is None else weights
         for each in of_gradients:
@@ -44,20 +46,25 @@ class _WithGradients(torch.autograd.Function):
                     raise NotImplementedError(_REFUSAL)
                 weights = weights + _refuse(each)
         return None, *(
-            (gradient * weights.reshape(-1, *[1] * (gradient.dim() - 1))).sum_to_size(shape) if is_needed else None
-            for gradient, shape, is_needed in zip(gradients, ctx.shapes, ctx.needs_input_grad[1:], strict=True)
+            (gradient * weights.reshape(-1, *[1] * (gradient.dim() - 1))).sum_to_size(shape)
+            if is_needed
+            else None
+            for gradient, shape, is_needed in zip(
+                gradients, ctx.shapes, ctx.needs_input_grad[1:], strict=True
+            )
         )
 
 
 def with_gradients(sweeps: Callable[..., list[Tensor]], *scores: Tensor) -> tuple[Tensor, ...]:
-    if torch.compiler.is_compiling() and not _is_needed(scores):  # where it cannot trace the Function
+    if torch.compiler.is_compiling() and not _is_needed(scores):
+        # Where it cannot trace the Function.
         return tuple(sweeps(*scores))
     outputs: tuple[Tensor, ...] = _WithGradients.apply(sweeps, *scores)  # type: ignore[no-untyped-call]
     return outputs
 
 
 def totals(sweeps: Callable[..., list[Tensor]], *scores: Tensor) -> Tensor:
-    """`sweeps(with_gradients, *scores)` does its reverse sweep only if a gradient may be asked for."""
+    """`sweeps(with_gradients, *scores)` does its reverse sweep only if a gradient is needed."""
     is_needed = _is_needed(scores)
     return with_gradients(lambda *given: sweeps(is_needed, *given), *scores)[0]
 

@@ -1,22 +1,20 @@
 """Chains whose scores are tensors, batch first.
 
-`emissions` is B x T x K. `transitions` is K x K as [from, to], or anything that broadcasts to B x T-1 x K x K,
-where table t leads into position t + 1. A position that `mask` turns off is as if it were not there.
+`emissions` is B x T x K. `transitions` is K x K as [from, to], or anything that broadcasts to B x
+T-1 x K x K, where table t leads into position t + 1. A position that `mask` turns off is as if it
+were not there.
 """
 
-from functools import cache, reduce
-from importlib import import_module
-from importlib.util import find_spec
+from functools import reduce
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from pgm.errors import InvalidModel, InvalidQuestion, warn_caller
-from pgm.nn import derivatives, on_cpu
-from pgm.nn.batch import IGNORE, Batch
-
-MOST_TAGS_ON_GPU = 256  # a program holds the whole table
+from pgm.errors import InvalidModel, InvalidQuestion
+from pgm.nn import derivatives
+from pgm.nn.back_ends import back_end_for
+from pgm.nn.padding import IGNORE, PaddedBatch
 
 
 def log_partition(
@@ -38,22 +36,35 @@ def log_likelihood(
     start: Tensor | None = None,
     end: Tensor | None = None,
 ) -> Tensor:
-    """Each row's log probability of its tags, which is never positive. A tag of -100 masks its position.
+    """Each row's log probability of its tags, which is never positive.
 
-    For partly known labels, `tags` is a B x T x K Boolean tensor of those that each position may have.
+    A tag of -100 masks its position.
+
+    For partly known labels, `tags` is a B x T x K Boolean tensor of those that each position may
+    have.
     """
     batch = checked(emissions, transitions, mask, start, end)
     is_partial = tags.dtype == torch.bool and tags.dim() == 3
-    if tags.shape != emissions.shape[: 2 + is_partial] or tags.is_floating_point() or tags.device != emissions.device:
+    if (
+        tags.shape != emissions.shape[: 2 + is_partial]
+        or tags.is_floating_point()
+        or tags.device != emissions.device
+    ):
         raise InvalidQuestion(
-            f"tags must be integers of the shape {tuple(emissions.shape[:2])}, or Booleans of the emissions' shape, "
-            f"on {emissions.device}; these are {tags.dtype} of the shape {tuple(tags.shape)} on {tags.device}"
+            f"tags must be integers of the shape {tuple(emissions.shape[:2])}, "
+            "or Booleans of the emissions' shape, "
+            f"on {emissions.device}; "
+            f"these are {tags.dtype} of the shape {tuple(tags.shape)} on {tags.device}"
         )
     emissions, transitions, start, end, mask = batch  # PyTorch 2.6 cannot compile `_replace`
     if not is_partial:
         tags = tags.long()
-        return -_totals(Batch(emissions, transitions, start, end, mask & (tags != IGNORE)), tags)
-    fitting = _totals(Batch(emissions.masked_fill(~tags, -torch.inf), transitions, start, end, mask), None)
+        return -_totals(
+            PaddedBatch(emissions, transitions, start, end, mask & (tags != IGNORE)), tags
+        )
+    fitting = _totals(
+        PaddedBatch(emissions.masked_fill(~tags, -torch.inf), transitions, start, end, mask), None
+    )
     difference = fitting - _totals(batch, None).masked_fill(fitting == -torch.inf, 0.0)
     return difference - difference.detach().clamp(min=0.0)
 
@@ -67,7 +78,10 @@ def marginals(
 ) -> Tensor:
     """B x T x K probabilities, with zeros where masked. Asking for their derivative raises."""
     *scores, mask = checked(emissions, transitions, mask, start, end)
-    return derivatives.with_gradients(lambda *given: _sum_sweeps(*given, mask, None, True), *scores)[1]
+    outputs = derivatives.with_gradients(
+        lambda *given: _sum_sweeps(*given, mask, None, True), *scores
+    )
+    return outputs[1]
 
 
 def decode(
@@ -78,7 +92,9 @@ def decode(
     end: Tensor | None = None,
 ) -> Tensor:
     """The Viterbi tags as B x T, with -100 where masked, and throughout a row that has no path."""
-    tags: Tensor = _best_tags(*(each.detach() for each in checked(emissions, transitions, mask, start, end)))
+    tags: Tensor = _best_tags(
+        *(each.detach() for each in checked(emissions, transitions, mask, start, end))
+    )
     return tags
 
 
@@ -88,11 +104,18 @@ def embedded_transitions(embeddings: Tensor, form: Tensor) -> Tensor:
 
 
 def checked(
-    emissions: Tensor, transitions: Tensor, mask: Tensor | None, start: Tensor | None, end: Tensor | None
-) -> Batch:
+    emissions: Tensor,
+    transitions: Tensor,
+    mask: Tensor | None,
+    start: Tensor | None,
+    end: Tensor | None,
+) -> PaddedBatch:
     """Half precision is widened, since sums of scores outgrow it."""
     if emissions.dim() != 3 or not emissions.shape[2] or not emissions.is_floating_point():
-        raise InvalidModel(f"emissions must be floats with three axes, not {emissions.dtype} {tuple(emissions.shape)}")
+        raise InvalidModel(
+            "emissions must be floats with three axes, "
+            f"not {emissions.dtype} {tuple(emissions.shape)}"
+        )
     n_rows, length, k = emissions.shape
     steps = (n_rows, max(length - 1, 0), k, k)
     leading = zip((1, 1, *transitions.shape[:-2])[-2:], steps[:2], strict=True)
@@ -101,50 +124,49 @@ def checked(
         or transitions.dim() > 4
         or any(own != 1 and own != size for own, size in leading)
     ):
-        raise InvalidModel(f"transitions has the shape {tuple(transitions.shape)}, but needs {(k, k)} or {steps}")
+        raise InvalidModel(
+            f"transitions has the shape {tuple(transitions.shape)}, but needs {(k, k)} or {steps}"
+        )
     start, end = (emissions.new_zeros(k) if each is None else each for each in (start, end))
     mask = emissions.new_ones((n_rows, length), dtype=torch.bool) if mask is None else mask.bool()
-    for name, tensor, shape in [("start", start, (k,)), ("end", end, (k,)), ("mask", mask, (n_rows, length))]:
+    for name, tensor, shape in [
+        ("start", start, (k,)),
+        ("end", end, (k,)),
+        ("mask", mask, (n_rows, length)),
+    ]:
         if tensor.shape != shape:
-            raise InvalidModel(f"{name} has the shape {tuple(tensor.shape)}, but the emissions need {shape}")
+            raise InvalidModel(
+                f"{name} has the shape {tuple(tensor.shape)}, but the emissions need {shape}"
+            )
     scores = [emissions, transitions, start, end]
     if any(each.device != emissions.device for each in (*scores, mask)):
-        raise InvalidModel(f"the emissions are on {emissions.device}, so the other scores and the mask must be too")
+        raise InvalidModel(
+            f"the emissions are on {emissions.device}, so the other scores and the mask must be too"
+        )
     dtype = reduce(torch.promote_types, [each.dtype for each in scores], torch.float32)
     emissions, transitions, start, end = (each.to(dtype) for each in scores)
-    return Batch(emissions, transitions if transitions.dim() == 2 else transitions.expand(steps), start, end, mask)
+    return PaddedBatch(
+        emissions,
+        transitions if transitions.dim() == 2 else transitions.expand(steps),
+        start,
+        end,
+        mask,
+    )
 
 
-def _totals(batch: Batch, tags: Tensor | None) -> Tensor:
+def _totals(batch: PaddedBatch, tags: Tensor | None) -> Tensor:
     *scores, mask = batch
-    return derivatives.totals(lambda is_needed, *given: _sum_sweeps(*given, mask, tags, is_needed), *scores)
-
-
-def _back_end(emissions: Tensor) -> Any:
-    """Any other device has its scores brought to the processor, and its answers sent back."""
-    is_fused = emissions.is_cuda and emissions.shape[2] <= MOST_TAGS_ON_GPU and _can_launch(emissions.device)
-    return import_module("pgm.nn.on_gpu") if is_fused else on_cpu
-
-
-@cache
-def _can_launch(device: torch.device) -> bool:
-    """Triton needs a C compiler and a recent GPU, and only a launch shows whether it has them."""
-    if find_spec("triton") is None:
-        return False
-    try:
-        scores = torch.zeros(1, 2, 2, device=device)
-        import_module("pgm.nn.on_gpu").best_tags(checked(scores, scores[0], None, None, None))
-    except Exception as error:  # of any kind that a compiler or a driver raises
-        warn_caller(f"Triton cannot launch on {device}, so the CRF runs on the processor: {error}")
-        return False
-    return True
+    return derivatives.totals(
+        lambda is_needed, *given: _sum_sweeps(*given, mask, tags, is_needed), *scores
+    )
 
 
 @torch.library.custom_op(
     "pgm::chain_sum_sweeps",
     mutates_args=(),
-    schema="(Tensor emissions, Tensor transitions, Tensor start, Tensor end, Tensor mask, Tensor? tags, "
-    "bool with_gradients) -> Tensor[]",  # PyTorch 2.6 cannot infer it from the annotations
+    # PyTorch 2.6 cannot infer this from the annotations.
+    schema="(Tensor emissions, Tensor transitions, Tensor start, Tensor end, Tensor mask, "
+    "Tensor? tags, bool with_gradients) -> Tensor[]",
 )
 def _sum_sweeps(
     emissions: Tensor,
@@ -156,21 +178,28 @@ def _sum_sweeps(
     with_gradients: bool,
 ) -> list[Tensor]:
     """Each row's log Z less the score of any tags, and if wanted its gradients."""
-    batch = Batch(emissions, transitions, start, end, mask)
-    results: list[Tensor] = _back_end(emissions).sum_sweeps(batch, tags, with_gradients)
+    batch = PaddedBatch(emissions, transitions, start, end, mask)
+    results: list[Tensor] = back_end_for(emissions).sum_sweeps(batch, tags, with_gradients)
     return results
 
 
 @torch.library.custom_op("pgm::chain_best_tags", mutates_args=())
-def _best_tags(emissions: Tensor, transitions: Tensor, start: Tensor, end: Tensor, mask: Tensor) -> Tensor:
-    tags: Tensor = _back_end(emissions).best_tags(Batch(emissions, transitions, start, end, mask))
+def _best_tags(
+    emissions: Tensor, transitions: Tensor, start: Tensor, end: Tensor, mask: Tensor
+) -> Tensor:
+    tags: Tensor = back_end_for(emissions).best_tags(
+        PaddedBatch(emissions, transitions, start, end, mask)
+    )
     return tags
 
 
 @_sum_sweeps.register_fake
 def _shapes_of_sums(*arguments: Any) -> list[Tensor]:
-    batch = Batch(*arguments[:5])
-    return [batch.emissions.new_empty(batch.emissions.shape[0]), *(batch.empty_gradients() if arguments[6] else [])]
+    batch = PaddedBatch(*arguments[:5])
+    return [
+        batch.emissions.new_empty(batch.emissions.shape[0]),
+        *(batch.empty_gradients() if arguments[6] else []),
+    ]
 
 
-_best_tags.register_fake(lambda *arguments: Batch(*arguments).empty_tags())
+_best_tags.register_fake(lambda *arguments: PaddedBatch(*arguments).empty_tags())

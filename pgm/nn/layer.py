@@ -13,8 +13,8 @@ from pgm.chains.entities import OUTSIDE, checked_tags, entities_in
 from pgm.errors import ImpossibleEvidence, InvalidModel, InvalidQuestion, listing
 from pgm.factors.variable import State, Variable
 from pgm.nn import functional
-from pgm.nn.batch import IGNORE
 from pgm.nn.on_cpu import Packed, as_array
+from pgm.nn.padding import IGNORE
 
 _REDUCTIONS = ("none", "sum", "mean", "token_mean")
 
@@ -35,10 +35,10 @@ class Entity(NamedTuple):
 
 
 class CRF(nn.Module):
-    """A linear-chain CRF over an encoder's scores, with pytorch-crf's constructor, methods and parameters.
+    """A linear-chain CRF over an encoder's scores, with pytorch-crf's interface.
 
-    Tensors are T x B x ..., or with `batch_first` B x T x .... Any mask will do. `constraints` is "IOB2" or
-    "BIOES", read from the names in `labels`; or the allowed pairs; or a K x K mask.
+    Tensors are T x B x ..., or with `batch_first` B x T x .... Any mask will do. `constraints` is
+    "IOB2" or "BIOES", read from the names in `labels`; or the allowed pairs; or a K x K mask.
     """
 
     def __init__(
@@ -59,7 +59,9 @@ class CRF(nn.Module):
         self.start_transitions = nn.Parameter(torch.empty(num_tags))
         self.end_transitions = nn.Parameter(torch.empty(num_tags))
         self.transitions = nn.Parameter(torch.empty(num_tags, num_tags))
-        self._legal = rules.read(self._labels, constraints.tolist() if isinstance(constraints, Tensor) else constraints)
+        self._legal = rules.read(
+            self._labels, constraints.tolist() if isinstance(constraints, Tensor) else constraints
+        )
         self.reset_parameters()
         self._place_constraints()
 
@@ -69,24 +71,30 @@ class CRF(nn.Module):
             nn.init.uniform_(parameter, -0.1, 0.1)
 
     def _place_constraints(self) -> None:
-        """They are no buffers: a checkpoint must not hold them, and a model made on the meta device would lose them."""
+        """They are no buffers: a checkpoint must not hold them, and the meta device loses them."""
         masks = (self._legal.pairs, self._legal.first, self._legal.last)
-        with torch.inference_mode(False):  # or masks that were placed during an evaluation could not be trained with
+        with torch.inference_mode(False):
+            # Or masks that were placed during an evaluation could not be trained with.
             self._forbidden = [
-                None if each is None else torch.tensor(~each, device=self.transitions.device) for each in masks
+                None if each is None else torch.tensor(~each, device=self.transitions.device)
+                for each in masks
             ]
 
     def extra_repr(self) -> str:
         return f"num_tags={self.num_tags}"
 
-    def forward(self, emissions: Tensor, tags: Tensor, mask: Tensor | None = None, reduction: str = "sum") -> Tensor:
+    def forward(
+        self, emissions: Tensor, tags: Tensor, mask: Tensor | None = None, reduction: str = "sum"
+    ) -> Tensor:
         """The log-likelihood of the tags; negate it for a loss. A tag of -100 masks its position.
 
-        For partly known labels, `tags` is a Boolean tensor, shaped as `emissions`, of those allowed.
-        `reduction` is "none", "sum", "mean" over rows, or "token_mean".
+        For partly known labels, `tags` is a Boolean tensor, shaped as `emissions`, of those
+        allowed. `reduction` is "none", "sum", "mean" over rows, or "token_mean".
         """
         if reduction not in _REDUCTIONS:
-            raise InvalidQuestion(f"invalid reduction: {reduction!r}; there are {listing(_REDUCTIONS)}")
+            raise InvalidQuestion(
+                f"invalid reduction: {reduction!r}; there are {listing(_REDUCTIONS)}"
+            )
         emissions, transitions, mask, start, end = self._arguments(emissions, mask)
         tags = self._turned(tags)
         each = functional.log_likelihood(emissions, transitions, tags, mask, start, end)
@@ -96,9 +104,13 @@ class CRF(nn.Module):
             and not torch.compiler.is_compiling()
             and each.isneginf().any()
         ):
-            raise InvalidQuestion(f"the tags of row {int(each.isneginf().nonzero()[0])} break the constraints")
+            raise InvalidQuestion(
+                f"the tags of row {int(each.isneginf().nonzero()[0])} break the constraints"
+            )
         if reduction != "token_mean":
-            return each if reduction == "none" else each.sum() if reduction == "sum" else each.mean()
+            return (
+                each if reduction == "none" else each.sum() if reduction == "sum" else each.mean()
+            )
         is_on = tags.long() != IGNORE if tags.dim() == 2 else tags.new_ones(tags.shape[:2])
         return each.sum() / (is_on if mask is None else is_on & mask.bool()).sum().clamp(min=1)
 
@@ -108,35 +120,46 @@ class CRF(nn.Module):
         rows = (
             tags
             if mask is None
-            else [row[on] for row, on in zip(tags, as_array(self._turned(mask).bool()), strict=True)]
+            else [
+                row[on] for row, on in zip(tags, as_array(self._turned(mask).bool()), strict=True)
+            ]
         )
         paths: list[list[int]] = [row.tolist() for row in rows]
         for row, path in enumerate(paths):
             if path and path[0] == IGNORE:
-                raise ImpossibleEvidence(f"row {row} has no legal path, or a score that is NaN or +inf")
+                raise ImpossibleEvidence(
+                    f"row {row} has no legal path, or a score that is NaN or +inf"
+                )
         return paths
 
     def decode_tensor(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
-        """The Viterbi tags on the emissions' device, shaped as the mask, with -100 where that is off."""
+        """The Viterbi tags on the emissions' device, with -100 where the mask is off."""
         return self._turned(functional.decode(*self._arguments(emissions, mask)))
 
     def marginals(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
-        """Each tag's probability, shaped as `emissions`, with zeros where masked. They have no derivative."""
+        """Each tag's probability, shaped as `emissions`, with zeros where masked.
+
+        They have no derivative.
+        """
         return self._turned(functional.marginals(*self._arguments(emissions, mask)))
 
     def chain(self, emissions: Tensor, mask: Tensor | None = None) -> Chain:
-        """A `pgm.Chain` of a copy of these scores, with the rows' positions that are on end to end."""
+        """A `pgm.Chain` of a copy of these scores, with the unmasked positions end to end."""
         return self._chain(emissions, mask, self._labels)[0]
 
     def top_k(self, k: int, emissions: Tensor, mask: Tensor | None = None) -> list[list[Path]]:
         """Each row's k best paths, best first, or all that it has."""
         found = self._chain(emissions, mask, Variable("tag", self.num_tags))[0].top_k(k)
-        return [[Path(each.assignment.tolist(), each.log_score, each.log_probability) for each in row] for row in found]
+        return [
+            [Path(each.assignment.tolist(), each.log_score, each.log_probability) for each in row]
+            for row in found
+        ]
 
     def entities(self, emissions: Tensor, mask: Tensor | None = None) -> list[list[Entity]]:
-        """The entities of each row's Viterbi path, each with the probability that it is one whole entity."""
+        """The entities of each row's Viterbi path, each with its probability as a whole."""
         chain, packed = self._chain(emissions, mask, self._labels)
-        path, places = chain.argmax().assignment.tolist(), packed.mask.nonzero()[1].tolist()
+        path = chain.argmax().assignment.tolist()
+        places = packed.mask.nonzero()[1].tolist()
         tags = checked_tags(self._labels.states)
         return [
             [
@@ -146,13 +169,20 @@ class CRF(nn.Module):
                     places[first + b - 1] + 1,
                     chain.entity_probability(first + a, first + b, kind),
                 )
-                for kind, a, b in entities_in([tags.get(label, OUTSIDE) for label in path[first:last]])
+                for kind, a, b in entities_in(
+                    [tags.get(label, OUTSIDE) for label in path[first:last]]
+                )
             ]
             for first, last in pairwise(packed.scores.starts.tolist())
         ]
 
-    def _chain(self, emissions: Tensor, mask: Tensor | None, labels: Variable) -> tuple[Chain, Packed]:
-        scores = (each if each is None else each.detach().clone() for each in self._arguments(emissions, mask))
+    def _chain(
+        self, emissions: Tensor, mask: Tensor | None, labels: Variable
+    ) -> tuple[Chain, Packed]:
+        scores = (
+            each if each is None else each.detach().clone()
+            for each in self._arguments(emissions, mask)
+        )
         packed = Packed(functional.checked(*scores))  # type: ignore[arg-type]
         if packed.is_broken.any():
             raise InvalidModel(f"row {packed.is_broken.argmax()} has a score that is NaN or +inf")
@@ -163,7 +193,10 @@ class CRF(nn.Module):
         self, emissions: Tensor, mask: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor | None, Tensor, Tensor]:
         if emissions.dim() != 3 or emissions.shape[2] != self.num_tags:
-            raise InvalidModel(f"emissions needs three axes, the last of {self.num_tags}, not {tuple(emissions.shape)}")
+            raise InvalidModel(
+                f"emissions needs three axes, the last of {self.num_tags}, "
+                f"not {tuple(emissions.shape)}"
+            )
         if (pairs := self._forbidden[0]) is not None and pairs.device != self.transitions.device:
             self._place_constraints()
         tables = (self.transitions, self.start_transitions, self.end_transitions)
@@ -171,7 +204,8 @@ class CRF(nn.Module):
             table if forbidden is None else table.masked_fill(forbidden, -torch.inf)
             for table, forbidden in zip(tables, self._forbidden, strict=True)
         )
-        return self._turned(emissions), transitions, None if mask is None else self._turned(mask), start, end
+        mask = None if mask is None else self._turned(mask)
+        return self._turned(emissions), transitions, mask, start, end
 
     def _turned(self, tensor: Tensor) -> Tensor:
         return tensor if self.batch_first or tensor.dim() < 2 else tensor.transpose(0, 1)

@@ -1,10 +1,11 @@
-"""The chain's two sweeps in Triton: one launch each, one program a row, and one body for both semirings.
+"""The chain's two sweeps in Triton: one launch each, one program a row, for both semirings.
 
     forward:  message(t, j) = add over i of  message(t-1, i) + table(i, j),  plus emission(t, j)
     reverse:  share(t-1, i) = sum over j of  share(t, j) * the part that i had in that addition
 
-Under sum-product the shares are marginals, and so gradients. Under max-product the best term takes all, and
-they are the Viterbi path. Everything is in logs, shifted at each step so that single precision is enough.
+Under sum-product the shares are marginals, and so gradients. Under max-product the best term takes
+all, and they are the Viterbi path. Everything is in logs, shifted at each step so that single
+precision is enough.
 """
 
 import torch
@@ -12,7 +13,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from pgm.nn.batch import IGNORE, Batch
+from pgm.nn.padding import IGNORE, PaddedBatch
 
 INF = tl.constexpr(float("inf"))
 NOWHERE = tl.constexpr(IGNORE)
@@ -78,13 +79,14 @@ def forward_sweep(
     HAS_TAGS: tl.constexpr,
     LANES: tl.constexpr,
 ) -> None:
-    """Write each row's total, less its tags' score; and for each position and the end, the message that comes in.
+    """Write each row's total less its tags' score, and the message into each position and the end.
 
     `earlier` gets the tag of the last position that was on, or -1 while there was none.
     """
     row, labels = tl.program_id(0).to(tl.int64), tl.arange(0, LANES)
     is_label = labels < k
-    opening, closing = tl.load(start + labels, is_label, -INF), tl.load(end + labels, is_label, -INF)
+    opening = tl.load(start + labels, is_label, -INF)
+    closing = tl.load(end + labels, is_label, -INF)
     table = _table(transitions, labels, k, 0 if OWN_TABLES else k)
     faults = _faults(opening) | _faults(closing) | tl.max(_faults(table), 0)
     message, last_tag = tl.zeros_like(opening), tl.full((), -1, tl.int32)
@@ -97,10 +99,14 @@ def forward_sweep(
             scores = tl.load(emissions + here * k + labels, is_label, -INF)
             faults |= _faults(scores)
             if OWN_TABLES:
-                table = _table(transitions + (here - row - 1) * k * k, labels, k, tl.where(last_tag >= 0, k, 0))
+                table = _table(
+                    transitions + (here - row - 1) * k * k, labels, k, tl.where(last_tag >= 0, k, 0)
+                )
                 faults |= tl.max(_faults(table), 0)
             level = _top(scores)
-            message = tl.where(last_tag < 0, opening, _add(message[:, None] + table, MAXIMISE)) + (scores - level)
+            message = tl.where(last_tag < 0, opening, _add(message[:, None] + table, MAXIMISE)) + (
+                scores - level
+            )
             shift = _top(message)
             message -= shift
             tag = tl.zeros_like(last_tag)
@@ -119,7 +125,11 @@ def forward_sweep(
     tl.store(earlier + row * (length + 1) + length, last_tag)
     rest = tl.sum(_add((message + closing)[:, None], MAXIMISE), 0)
     if HAS_TAGS:
-        total = tl.where(rest > -INF, tl.maximum(total + rest - tl.load(end + last_tag, last_tag >= 0, 0.0), 0.0), INF)
+        total = tl.where(
+            rest > -INF,
+            tl.maximum(total + rest - tl.load(end + last_tag, last_tag >= 0, 0.0), 0.0),
+            INF,
+        )
     else:
         total += rest
     total = tl.where(tl.max(faults, 0) == 0, total, float("nan"))
@@ -146,13 +156,17 @@ def reverse_sweep(
     HAS_TAGS: tl.constexpr,
     LANES: tl.constexpr,
 ) -> None:
-    """Write the gradient of each row's total over zeros; or when maximising, the best path over `tags`."""
+    """Write the gradient of each row's total over zeros, or the best path over `tags`."""
     row, labels = tl.program_id(0).to(tl.int64), tl.arange(0, LANES)
     is_label = labels < k
-    cells, is_cell = labels[:, None] * k + labels[None, :], is_label[:, None] & is_label[None, :]
-    table, total = _table(transitions, labels, k, 0 if OWN_TABLES else k), tl.load(totals + row)
+    cells = labels[:, None] * k + labels[None, :]
+    is_cell = is_label[:, None] & is_label[None, :]
+    table = _table(transitions, labels, k, 0 if OWN_TABLES else k)
+    total = tl.load(totals + row)
     message = tl.load(messages + (row * (length + 1) + length) * k + labels, is_label, -INF)
-    shares = tl.sum(_parts((message + tl.load(end + labels, is_label, -INF))[:, None], labels, MAXIMISE), 1)
+    shares = tl.sum(
+        _parts((message + tl.load(end + labels, is_label, -INF))[:, None], labels, MAXIMISE), 1
+    )
     # What the tags' own path counts for: nothing in an impossible row, and NaN in a broken one.
     unit = tl.where(total == total, (tl.sum(shares, 0) > 0.0).to(shares.dtype), total)
     shares *= unit
@@ -170,11 +184,16 @@ def reverse_sweep(
         if tl.load(mask + here) != 0:
             tag, last_tag = last_tag, tl.load(earlier + kept)
             if MAXIMISE:
-                tl.store(tags + here, tl.where(unit > 0.0, tl.sum(tl.where(shares > 0.0, labels, 0), 0), NOWHERE))
+                tl.store(
+                    tags + here,
+                    tl.where(unit > 0.0, tl.sum(tl.where(shares > 0.0, labels, 0), 0), NOWHERE),
+                )
             else:
                 gradient = shares - _only(labels, tag, unit, HAS_TAGS)
                 tl.store(of_emissions + here * k + labels, gradient, is_label)
-                tl.store(of_start + row * k + labels, gradient, labels < tl.where(last_tag < 0, k, 0))
+                tl.store(
+                    of_start + row * k + labels, gradient, labels < tl.where(last_tag < 0, k, 0)
+                )
             if last_tag >= 0:
                 if OWN_TABLES:
                     table = _table(transitions + (here - row - 1) * k * k, labels, k, k)
@@ -182,7 +201,11 @@ def reverse_sweep(
                 pairs = _parts(message[:, None] + table, labels, MAXIMISE) * shares[None, :]
                 shares = tl.sum(pairs, 1)
                 if not MAXIMISE:
-                    pairs -= tl.where(labels[:, None] == last_tag, _only(labels, tag, unit, HAS_TAGS)[None, :], 0.0)
+                    pairs -= tl.where(
+                        labels[:, None] == last_tag,
+                        _only(labels, tag, unit, HAS_TAGS)[None, :],
+                        0.0,
+                    )
                     if OWN_TABLES:
                         tl.store(of_transitions + (here - row - 1) * k * k + cells, pairs, is_cell)
                     else:
@@ -196,19 +219,22 @@ def _only(labels: tl.tensor, tag: tl.tensor, unit: tl.tensor, HAS_TAGS: tl.const
     return tl.where(labels == (tag if HAS_TAGS else -1), unit, 0.0)
 
 
-def sum_sweeps(batch: Batch, tags: Tensor | None, with_gradients: bool) -> list[Tensor]:
+def sum_sweeps(batch: PaddedBatch, tags: Tensor | None, with_gradients: bool) -> list[Tensor]:
     gradients = batch.empty_gradients() if with_gradients else []
     return [_launch(batch, tags, gradients, maximise=False), *gradients]
 
 
-def best_tags(batch: Batch) -> Tensor:
+def best_tags(batch: PaddedBatch) -> Tensor:
     _launch(batch, tags := batch.empty_tags(), [], maximise=True)
     return tags
 
 
-def _launch(batch: Batch, tags: Tensor | None, gradients: list[Tensor], maximise: bool) -> Tensor:
+def _launch(
+    batch: PaddedBatch, tags: Tensor | None, gradients: list[Tensor], maximise: bool
+) -> Tensor:
     emissions, transitions, start, end, mask = (each.contiguous() for each in batch)
-    (n_rows, length, k), totals = emissions.shape, emissions.new_zeros(len(emissions))
+    n_rows, length, k = emissions.shape
+    totals = emissions.new_zeros(len(emissions))
     if not emissions.numel():
         return totals
     lanes = max(2, triton.next_power_of_2(k))
@@ -219,13 +245,19 @@ def _launch(batch: Batch, tags: Tensor | None, gradients: list[Tensor], maximise
         "LANES": lanes,
         "num_warps": min(max(lanes * lanes // 1024, 1), 16),  # a step in one warp needs no barrier
     }
-    messages, earlier = (
-        emissions.new_empty(n_rows, length + 1, k),
-        mask.new_empty(n_rows, length + 1, dtype=torch.int32),
+    messages = emissions.new_empty(n_rows, length + 1, k)
+    earlier = mask.new_empty(n_rows, length + 1, dtype=torch.int32)
+    shared = (
+        mask.view(torch.uint8),
+        earlier if tags is None else tags.contiguous(),
+        messages,
+        earlier,
+        totals,
     )
-    shared = mask.view(torch.uint8), earlier if tags is None else tags.contiguous(), messages, earlier, totals
     with torch.cuda.device_of(emissions):  # type: ignore[no-untyped-call]
         forward_sweep[(n_rows,)](emissions, transitions, start, end, *shared, length, k, **options)
         if gradients or maximise:
-            reverse_sweep[(n_rows,)](transitions, end, *shared, *(gradients or [totals] * 4), length, k, **options)
+            reverse_sweep[(n_rows,)](
+                transitions, end, *shared, *(gradients or [totals] * 4), length, k, **options
+            )
     return totals

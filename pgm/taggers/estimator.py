@@ -20,7 +20,9 @@ class Estimator:
     def set_params(self, **params: Any) -> Self:
         """Change some of the constructor's arguments."""
         if unknown := params.keys() - (known := self.defaults()).keys():
-            raise InvalidQuestion(f"{type(self).__name__} has no parameter {min(unknown)!r}, but {listing(known, 30)}")
+            raise InvalidQuestion(
+                f"{type(self).__name__} has no parameter {min(unknown)!r}, but {listing(known, 30)}"
+            )
         vars(self).update(params)
         return self
 
@@ -31,5 +33,9 @@ class Estimator:
 
     def __repr__(self) -> str:
         given = {name: repr(value) for name, value in self.get_params().items()}
-        changed = [f"{name}={given[name]:.60}" for name, value in self.defaults().items() if given[name] != repr(value)]
+        changed = [
+            f"{name}={given[name]:.60}"
+            for name, value in self.defaults().items()
+            if given[name] != repr(value)
+        ]
         return f"{type(self).__name__}({', '.join(changed)})"

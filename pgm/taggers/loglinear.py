@@ -5,22 +5,23 @@ from typing import Any, Self
 
 import numpy as np
 
+from pgm.arguments import checked_amount, checked_count, checked_executor, checked_jobs
 from pgm.cases.text import FilePath
 from pgm.chains import constraints as rules
-from pgm.engine.ragged import Bools
-from pgm.engine.workers import checked_executor
+from pgm.documents import Document, Reader, check_keys
 from pgm.errors import InvalidModel, InvalidQuestion
-from pgm.inference.limits import Memory
-from pgm.inference.settings import checked_amount, checked_count, checked_jobs
-from pgm.learn.em import Report
-from pgm.taggers.features import Features, Sentences
-from pgm.taggers.gold import read_examples
-from pgm.taggers.likelihood import Likelihood, Problem
-from pgm.taggers.linear import EDGES, PAIRS, STATES, TRIPLES, entries_per_token, split
-from pgm.taggers.selection import Selection
-from pgm.taggers.tagger import Scorer, Tagger, Text
-from pgm.taggers.templates import read_template
-from pgm.taggers.training import Training, step_scales
+from pgm.factors.variable import Variable
+from pgm.limits import Memory
+from pgm.results import FitReport
+from pgm.runtime.ragged import Bools
+from pgm.taggers.attributes.features import Features, Sentences
+from pgm.taggers.attributes.templates import read_template
+from pgm.taggers.groups import EDGES, PAIRS, STATES, TRIPLES, entries_per_token, split
+from pgm.taggers.tagger import TAGGER_KEYS, Corpus, Scorer, Tagger
+from pgm.taggers.training.descent import Training, step_scales
+from pgm.taggers.training.gold import read_examples
+from pgm.taggers.training.likelihood import Loss, Problem
+from pgm.taggers.training.selection import Selection
 from pgm.taggers.weights import Weights
 
 
@@ -49,15 +50,25 @@ class LogLinear(Tagger):
         executor: Any = None,
     ) -> None:
         self.c1, self.c2, self.markov_order = c1, c2, markov_order
-        self.template, self.transition_attributes, self.min_freq = template, transition_attributes, min_freq
-        self.all_possible_states, self.all_possible_transitions = all_possible_states, all_possible_transitions
+        self.template = template
+        self.transition_attributes = transition_attributes
+        self.min_freq = min_freq
+        self.all_possible_states = all_possible_states
+        self.all_possible_transitions = all_possible_transitions
         self.constraints, self.warm_start, self.algorithm = constraints, warm_start, algorithm
-        self.max_iterations, self.delta, self.period, self.num_memories = max_iterations, delta, period, num_memories
-        self.verbose, self.max_memory, self.n_jobs, self.executor = verbose, max_memory, n_jobs, executor
+        self.max_iterations = max_iterations
+        self.delta = delta
+        self.period = period
+        self.num_memories = num_memories
+        self.verbose = verbose
+        self.max_memory = max_memory
+        self.n_jobs = n_jobs
+        self.executor = executor
 
-    def fit(self, X: Text, y: Text, sample_weight: Any = None) -> Self:
+    def fit(self, X: Corpus, y: Corpus, sample_weight: Any = None) -> Self:
         """Learn from labelled sentences. A sentence of weight two counts as two of it."""
-        training, template = self._training(), None if self.template is None else read_template(self.template)
+        training = self._training()
+        template = None if self.template is None else read_template(self.template)
         sentences, gold = read_examples(X, y, sample_weight)
         legal = rules.read(gold.labels, self.constraints)
         gold.check_legal(legal)
@@ -72,22 +83,22 @@ class LogLinear(Tagger):
         )
         keys, counts, squares = selection.weights(found, *self._roles(features), gold)
         problem = self._as_trained(Problem(keys, self.markov_order, found, gold, legal))
-        loss, start = (
-            Likelihood(problem, self._limits, training.n_jobs, checked_executor(self.executor)),
-            np.zeros(len(counts)),
-        )
+        loss = Loss(problem, self._limits, training.n_jobs, checked_executor(self.executor))
+        start = np.zeros(len(counts))
         del found, problem
         if self.warm_start and self.__sklearn_is_fitted__():
             start = self.learnt.carried_over(gold.labels, features, keys)
         weights, report = training.run(loss, start, step_scales(counts, squares))
         values = split(weights, list(map(len, keys)))
-        self.learnt = Weights(
+        learnt = Weights(
             gold.labels, self.markov_order, features, keys, values, len(weights), report
-        ).without_zeros()
+        )
+        self.learnt = learnt.without_zeros()
         return self
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "executor": None}
+    def _read_learnt(self, document: Document, reader: Reader, labels: Variable) -> Weights:
+        check_keys(document, [*TAGGER_KEYS, *Weights.document_keys])
+        return Weights.from_document(document, reader, labels)
 
     def __sklearn_clone__(self) -> Self:
         """An executor cannot be copied, and no parameter is ever changed in place."""
@@ -101,12 +112,17 @@ class LogLinear(Tagger):
             raise InvalidQuestion(f"the one algorithm is 'lbfgs', not {self.algorithm!r}")
         if checked_count(self.markov_order, "markov_order") > 2:
             raise InvalidQuestion(f"markov_order must be 0, 1 or 2, not {self.markov_order}")
-        if not (checked_count(self.period, "period") and 0 < checked_count(self.num_memories, "num_memories") <= 100):
+        if not (
+            checked_count(self.period, "period")
+            and 0 < checked_count(self.num_memories, "num_memories") <= 100
+        ):
             raise InvalidQuestion("period must be at least 1, and num_memories from 1 to 100")
         return Training(
             checked_amount(self.c1, "c1"),
             checked_amount(self.c2, "c2"),
-            checked_count(2000 if self.max_iterations is None else self.max_iterations, "max_iterations"),
+            checked_count(
+                2000 if self.max_iterations is None else self.max_iterations, "max_iterations"
+            ),
             checked_amount(self.delta, "delta"),
             self.period,
             self.num_memories,
@@ -117,28 +133,47 @@ class LogLinear(Tagger):
     def _roles(self, features: Features) -> tuple[Bools, Bools]:
         """Which attributes have weights for a label, and which for a pair of labels."""
         given = self.transition_attributes
-        prefixes = (given,) if isinstance(given, str) else tuple(given) if isinstance(given, Iterable) else (given,)
-        has_b_lines = features.template and any(line.texts[0].startswith("B") for line in features.template.lines)
-        for_edges = features.starting_with("B") if has_b_lines else np.zeros(len(features.vocabulary), np.bool_)
+        prefixes = (
+            (given,)
+            if isinstance(given, str)
+            else tuple(given)
+            if isinstance(given, Iterable)
+            else (given,)
+        )
+        has_b_lines = features.template and any(
+            line.texts[0].startswith("B") for line in features.template.lines
+        )
+        for_edges = (
+            features.starting_with("B")
+            if has_b_lines
+            else np.zeros(len(features.vocabulary), np.bool_)
+        )
         for_states = ~for_edges
         for prefix in prefixes:
             if not isinstance(prefix, str) or not (chosen := features.starting_with(prefix)).any():
-                raise InvalidModel(f"transition_attributes are the starts of names, but no name starts with {prefix!r}")
+                raise InvalidModel(
+                    "transition_attributes are the starts of names, "
+                    f"but no name starts with {prefix!r}"
+                )
             for_edges |= chosen
         return for_states, for_edges
 
     def _scorer(self, sentences: Sentences) -> tuple[Scorer, int]:
         model: Weights = self.learnt
         read = model.features.reader(sentences)
-        return lambda starts: model.scores(read(starts), starts - starts[0]), self._entries_per_token()
+        return lambda starts: model.scores(
+            read(starts), starts - starts[0]
+        ), self._entries_per_token()
 
     def _entries_per_token(self) -> int:
-        return entries_per_token(self.learnt.labels.size, self.learnt.order, len(self.learnt.keys[EDGES]) > 0)
+        return entries_per_token(
+            self.learnt.labels.size, self.learnt.order, len(self.learnt.keys[EDGES]) > 0
+        )
 
     @property
-    def report_(self) -> Report:
+    def report_(self) -> FitReport:
         """The objective after each iteration as `history`, and whether training `converged`."""
-        report: Report = self.learnt.report
+        report: FitReport = self.learnt.report
         return report
 
     @property
@@ -154,7 +189,9 @@ class LogLinear(Tagger):
     @property
     def size_(self) -> int:
         """About how many bytes the saved model takes."""
-        return int(16 * sum(map(len, self.learnt.keys)) + len(self.learnt.features.vocabulary.names.text))
+        return int(
+            16 * sum(map(len, self.learnt.keys)) + len(self.learnt.features.vocabulary.names.text)
+        )
 
     @property
     def attributes_(self) -> list[str]:
@@ -173,14 +210,16 @@ class LogLinear(Tagger):
 
     @property
     def edge_features_(self) -> dict[tuple[Any, ...], float]:
-        """(attribute, previous label, label) -> weight, for the transitions that depend on the input."""
+        """(attribute, previous label, label) -> weight, for transitions that see the input."""
         return dict(self.learnt.named(EDGES))
 
 
 class CRF(LogLinear):
-    """A conditional random field: p(y | x) is proportional to the exponential of the weights that x and y switch on.
+    """A conditional random field: log p(y | x) is a constant plus the weights that x and y use.
 
-    Training minimises the summed negative log-likelihood + c1 * sum(abs(w)) + c2 * sum(w ** 2). A token is a
-    word, a list or dict of features, or with `template` its columns. In `y`, a label may be a list of
-    candidates, or None if it is unknown.
+    Training minimises the summed negative log-likelihood + c1 * sum(abs(w)) + c2 * sum(w ** 2). A
+    token is a word, a list or dict of features, or with `template` its columns. In `y`, a label may
+    be a list of candidates, or None if it is unknown.
     """
+
+    kind = "crf"

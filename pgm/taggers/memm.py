@@ -6,20 +6,28 @@ import numpy as np
 
 from pgm.chains.constraints import Constraints
 from pgm.chains.scores import Scores
-from pgm.engine.ragged import Floats, offsets_in
-from pgm.taggers.likelihood import Problem
-from pgm.taggers.linear import EDGES, PAIRS, STATES, TRIPLES, entries_per_token
+from pgm.engine.numerics import log_totals
+from pgm.runtime.ragged import Floats, offsets_in
+from pgm.taggers.attributes.occurrences import ALL_ONES, Occurrences
+from pgm.taggers.groups import EDGES, PAIRS, STATES, TRIPLES, entries_per_token
 from pgm.taggers.loglinear import LogLinear
-from pgm.taggers.occurrences import ALL_ONES, Occurrences
+from pgm.taggers.training.likelihood import Problem
 
 
 class MEMM(LogLinear):
-    """p(y | x) is the product of p(y_t | the labels before it, x). Parameters and features are the CRF's."""
+    """p(y | x) is the product of p(y_t | the labels before it, x).
+
+    Parameters and features are the CRF's.
+    """
+
+    kind = "memm"
 
     def _as_trained(self, problem: Problem) -> Problem:
-        """Given the true history, every weight is one for an attribute and a label: the chain has order 0."""
+        """Given the true history, each weight is for an attribute and a label: order 0."""
         gold, found, keys, legal = problem.gold, problem.found, problem.keys, problem.constraints
-        k, known, offsets = gold.labels.size, gold.all_known("an MEMM"), offsets_in(gold.starts)
+        k = gold.labels.size
+        known = gold.all_known("an MEMM")
+        offsets = offsets_in(gold.starts)
         tokens, last = found.tokens(), np.roll(known, 1)
         has_edges = np.isin(found.attributes, keys[EDGES] // k**2) & (offsets[tokens] > 0)
         edges = found.where(has_edges)
@@ -57,14 +65,17 @@ class MEMM(LogLinear):
     def _constrained(self, scores: Scores, legal: Constraints | None) -> Scores:
         """Each step shares its probability among the legal labels alone."""
         if legal is not None:
-            scores = Constraints(legal.pairs, legal.at_ends(scores.starts, scores.n_labels)).applied_to(scores)
+            local = Constraints(legal.pairs, legal.at_ends(scores.starts, scores.n_labels))
+            scores = local.applied_to(scores)
         unary, offsets, order = scores.unary_at(), scores.offsets, scores.order
 
         def normalised(tables: Floats, n_before: int, where: np.ndarray) -> Floats:
-            return tables - _log_totals(tables + unary[where].reshape(-1, *[1] * n_before, scores.n_labels))
+            return tables - _log_totals(
+                tables + unary[where].reshape(-1, *[1] * n_before, scores.n_labels)
+            )
 
         if scores.transitions is None:
-            return replace(scores, unary=unary - _log_totals(unary.copy()))
+            return replace(scores, unary=unary - _log_totals(unary))
         steps = normalised(scores.transitions, order, offsets >= order)
         opening = {2: normalised(scores.opening[2], 1, offsets == 1)} if order == 2 else {}
         unary[offsets == 0] -= _log_totals(unary[offsets == 0])
@@ -72,9 +83,5 @@ class MEMM(LogLinear):
 
 
 def _log_totals(logs: Floats) -> Floats:
-    """Along the last axis, overwriting `logs`. A dead end has nothing to share, and gets zero."""
-    tops = np.nan_to_num(logs.max(axis=-1, keepdims=True), neginf=0.0)
-    logs -= tops
-    with np.errstate(under="ignore"):
-        totals: Floats = np.log(np.maximum(np.exp(logs, out=logs).sum(axis=-1, keepdims=True), 1.0)) + tops
-    return totals
+    """A dead end has nothing to share, and gets zero."""
+    return np.nan_to_num(log_totals(logs), neginf=0.0)

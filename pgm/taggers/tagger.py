@@ -3,28 +3,29 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from itertools import pairwise
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
+from pgm.arguments import checked_jobs
 from pgm.chains import constraints as rules
-from pgm.chains.chain import MOST_TABLE_COPIES, Chain, chain_of
+from pgm.chains.chain import MOST_TABLE_COPIES, Chain, chain_of, refuse_impossible
 from pgm.chains.constraints import Constraints
 from pgm.chains.scores import Scores
-from pgm.engine.machine import n_cores
-from pgm.engine.ragged import Ints
-from pgm.engine.threads import map_in_threads
+from pgm.documents import HEADING, Document, Reader, Spelling, headed, labels_in
 from pgm.errors import ImpossibleEvidence, InvalidQuestion
-from pgm.factors.variable import State
-from pgm.inference.limits import Limits, Memory, read_limits
-from pgm.inference.settings import checked_jobs
+from pgm.factors.variable import State, Variable
+from pgm.limits import Limits, Memory, read_limits
+from pgm.runtime.machine import n_cores
+from pgm.runtime.ragged import Ints
+from pgm.runtime.threads import map_in_threads
+from pgm.taggers.attributes.features import Sentences
+from pgm.taggers.attributes.occurrences import blocks_of
 from pgm.taggers.estimator import Estimator
-from pgm.taggers.features import Sentences
-from pgm.taggers.occurrences import blocks_of
-from pgm.taggers.scoring import flat_accuracy_score
+from pgm.taggers.evaluation import flat_accuracy_score
 
 T = TypeVar("T")
-Text = Iterable[Iterable[Any]]
+Corpus = Iterable[Iterable[Any]]
 # From where some sentences start among the tokens, to their scores.
 Scorer = Callable[[Ints], Scores]
 
@@ -32,28 +33,62 @@ DECODERS: dict[str, Callable[[Chain], Any]] = {
     "viterbi": lambda chain: chain.argmax().assignment,
     "marginal": Chain.marginal_decode,
 }
+TAGGER_KEYS = [*HEADING, "labels", "column", "parameters"]
 
 
 class Tagger(Estimator, ABC):
-    """`X` is a list of sentences, each a list of tokens, and `y` has their labels in the same shape."""
+    """`X` is a list of sentences, each a list of tokens. `y` has their labels, shaped alike."""
 
+    kind: ClassVar[str]  # of its documents
     constraints: Any
     max_memory: Memory
     n_jobs: int | None
-    column: str | int | None = None  # where `pgm train` found the labels: a name in CoNLL-U, or else a number
+    column: str | int | None = (
+        None  # where `pgm train` found the labels: a name in CoNLL-U, or else a number
+    )
 
     @abstractmethod
-    def fit(self, X: Text, y: Text, sample_weight: Any = None) -> Self:
+    def fit(self, X: Corpus, y: Corpus, sample_weight: Any = None) -> Self:
         """Learn from labelled sentences. A sentence of weight two counts as two of it."""
 
     @abstractmethod
     def _scorer(self, sentences: Sentences) -> tuple[Scorer, int]:
         """Also how many entries a token takes in the chain's tables."""
 
+    @abstractmethod
+    def _read_learnt(self, document: Document, reader: Reader, labels: Variable) -> Any: ...
+
+    def learnt_document(self, spell: Spelling, **more: Any) -> Document:
+        heading = {"kind": self.kind, "labels": spell(self.learnt.labels.states)}
+        return headed(heading | more | self.learnt.as_document())
+
+    def learn_from(self, document: Document, reader: Reader) -> None:
+        labels = Variable("label", labels_in(document["labels"]))
+        self.learnt = self._read_learnt(document, reader, labels)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(vars(self))
+        if "executor" in state:
+            state["executor"] = None
+        if "_learnt" in state:
+            state["_learnt"] = self.learnt_document(list)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if (document := state.get("_learnt")) is not None:
+            if not isinstance(document, dict):  # release 0.1 pickled the objects themselves
+                document = self.learnt_document(list)
+            reader = Reader("the pickle")
+            reader.check_heading(document, [self.kind])
+            self.learn_from(document, reader)
+
     @property
     def learnt(self) -> Any:
         if "_learnt" not in vars(self):
-            raise NotFitted(f"this {type(self).__name__} has not learnt anything yet; call fit first")
+            raise NotFitted(
+                f"this {type(self).__name__} has not learnt anything yet; call fit first"
+            )
         return vars(self)["_learnt"]
 
     @learnt.setter
@@ -69,13 +104,13 @@ class Tagger(Estimator, ABC):
         return list(self.learnt.labels.states)
 
     def chain(self, sentence: Iterable[Any]) -> Chain:
-        """One sentence's chain, for its k best paths, entity probabilities, samples or further constraints."""
+        """One sentence's chain, for its k best paths, entity probabilities or samples."""
         sentences = Sentences.of([sentence])
         scorer, width = self._scorer(sentences)
         blocks_of(sentences.starts, width, self._limits)
         return self._chain(scorer(sentences.starts), False, self.n_jobs)
 
-    def answers(self, X: Text, question: Callable[[Chain], T]) -> list[T]:
+    def answers(self, X: Corpus, question: Callable[[Chain], T]) -> list[T]:
         """Ask each of the batches into which the sentences are cut, on all cores."""
         sentences = Sentences.of(X)
         scorer, width = self._scorer(sentences)
@@ -84,28 +119,34 @@ class Tagger(Estimator, ABC):
         def answer(span: tuple[int, int]) -> T:
             scores = scorer(sentences.starts[span[0] : span[1] + 1])
             chain = self._chain(scores, True, 1 if len(spans) > 1 else self.n_jobs)
-            if self.constraints is not None and (impossible := chain.argmax().impossible):
-                raise ImpossibleEvidence(f"the constraints allow no labels for sentence {span[0] + impossible[0]}")
+            refuse_impossible(chain, lambda sentence: _no_legal_labels(span[0] + sentence))
             return question(chain)
 
         # Each thread makes its own copies of the chain's tables.
-        n_that_fit = self._limits.memory // (MOST_TABLE_COPIES * 8 * 2 * width * self.learnt.labels.size)
-        n_threads = max(1, int(min(checked_jobs(self.n_jobs) or n_cores(), n_that_fit))) if spans[1:] else 1
+        n_that_fit = self._limits.memory // (
+            MOST_TABLE_COPIES * 8 * 2 * width * self.learnt.labels.size
+        )
+        n_threads = (
+            max(1, int(min(checked_jobs(self.n_jobs) or n_cores(), n_that_fit))) if spans[1:] else 1
+        )
         return map_in_threads(answer, spans, n_threads)
 
-    def predict(self, X: Text, decoder: str = "viterbi") -> list[list[State]]:
-        """The likeliest labels of each sentence; with `decoder="marginal"`, those with the fewest expected errors."""
+    def predict(self, X: Corpus, decoder: str = "viterbi") -> list[list[State]]:
+        """Each sentence's likeliest labels; by `decoder="marginal"`, the fewest expected errors."""
         if decoder not in DECODERS:
             raise InvalidQuestion(f"the decoder is 'viterbi' or 'marginal', not {decoder!r}")
-        batches = self.answers(X, lambda chain: by_sentence(chain, DECODERS[decoder](chain).tolist()))
+        batches = self.answers(
+            X, lambda chain: by_sentence(chain, DECODERS[decoder](chain).tolist())
+        )
         return [labels for batch in batches for labels in batch]
 
-    def predict_marginals(self, X: Text) -> list[list[dict[State, float]]]:
+    def predict_marginals(self, X: Corpus) -> list[list[dict[State, float]]]:
         """For each token of each sentence, the probability of every label."""
 
         def as_dicts(chain: Chain) -> list[list[dict[State, float]]]:
-            labels = chain.labels
-            return by_sentence(chain, [dict(zip(labels, row)) for row in chain.marginals().tolist()])  # noqa: B905
+            labels, rows = chain.labels, chain.marginals().tolist()
+            dicts = [dict(zip(labels, row)) for row in rows]  # noqa: B905
+            return by_sentence(chain, dicts)
 
         return [sentence for batch in self.answers(X, as_dicts) for sentence in batch]
 
@@ -117,7 +158,7 @@ class Tagger(Estimator, ABC):
         """`predict_marginals` for one sentence."""
         return self.predict_marginals([sentence])[0]
 
-    def score(self, X: Text, y: Text, sample_weight: Any = None) -> float:
+    def score(self, X: Corpus, y: Corpus, sample_weight: Any = None) -> float:
         """The share of tokens that `predict` gets right."""
         return flat_accuracy_score(y, self.predict(X), sample_weight)
 
@@ -128,7 +169,9 @@ class Tagger(Estimator, ABC):
     def _chain(self, scores: Scores, is_batch: bool, n_jobs: int | None) -> Chain:
         labels = self.learnt.labels
         legal = None if self.constraints is None else rules.read(labels, self.constraints)
-        return chain_of(self._constrained(scores, legal), labels, is_batch, self.max_memory, n_jobs, legal)
+        return chain_of(
+            self._constrained(scores, legal), labels, is_batch, self.max_memory, n_jobs, legal
+        )
 
     def _constrained(self, scores: Scores, legal: Constraints | None) -> Scores:
         return scores if legal is None else legal.applied_to(scores)
@@ -136,6 +179,10 @@ class Tagger(Estimator, ABC):
 
 class NotFitted(InvalidQuestion, AttributeError):
     """An AttributeError too, so that `hasattr(tagger, "classes_")` works as in scikit-learn."""
+
+
+def _no_legal_labels(sentence: int) -> ImpossibleEvidence:
+    return ImpossibleEvidence(f"the constraints allow no labels for sentence {sentence}")
 
 
 def by_sentence(chain: Chain, items: list[T]) -> list[list[T]]:

@@ -51,7 +51,18 @@ def per_iteration(fit):
 def streamed(model, path):
     start = time.perf_counter()
     child = subprocess.Popen(
-        [sys.executable, "-m", "pgm", "query", model, "HYPOVOLEMIA", "--rows", path, "-o", f"{path}.out"]
+        [
+            sys.executable,
+            "-m",
+            "pgm",
+            "query",
+            model,
+            "HYPOVOLEMIA",
+            "--rows",
+            path,
+            "-o",
+            f"{path}.out",
+        ]
     )
     peak = 0
     while child.poll() is None:
@@ -66,9 +77,14 @@ if __name__ == "__main__":
         folder = Path(name)
         pgm.save(ALARM, model := os.fspath(folder / "alarm.bif"))
         template, table = gum.loadBN(model), Ratios("Alarm from a CSV file", "pyAgrum")
-        whole, gappy = write_cases(folder / "whole.csv", 100_000, 0), write_cases(folder / "gaps.csv", 5000, 0.2, "?")
+        whole = write_cases(folder / "whole.csv", 100_000, 0)
+        gappy = write_cases(folder / "gaps.csv", 5000, 0.2, "?")
         theirs = min(seconds(lambda _, n=n: peer_fit(whole, template, n), 1) for n in THREADS)
-        table.add("counting 100,000 rows", seconds(lambda _: pgm.fit(ALARM, whole, pseudocount=1), 1), theirs)
+        table.add(
+            "counting 100,000 rows",
+            seconds(lambda _: pgm.fit(ALARM, whole, pseudocount=1), 1),
+            theirs,
+        )
 
         def our_em(n):
             return pgm.fit(
@@ -77,9 +93,17 @@ if __name__ == "__main__":
 
         our_em(1)
         theirs = min(
-            per_iteration(lambda n, threads=threads: peer_fit(gappy, template, threads, n)) for threads in THREADS
+            per_iteration(lambda n, threads=threads: peer_fit(gappy, template, threads, n))
+            for threads in THREADS
         )
-        table.add("an EM iteration on 5,000 rows, a fifth of the cells missing", per_iteration(our_em), theirs)
+        table.add(
+            "an EM iteration on 5,000 rows, a fifth of the cells missing",
+            per_iteration(our_em),
+            theirs,
+        )
         print("\n| rows through `pgm query --rows` | time | peak memory |\n|---|---|---|")
         for n in (100_000, 1_000_000):
-            print(f"| {n:,} | {streamed(model, write_cases(folder / 'rows.csv', n, 0.2))} |", flush=True)
+            print(
+                f"| {n:,} | {streamed(model, write_cases(folder / 'rows.csv', n, 0.2))} |",
+                flush=True,
+            )

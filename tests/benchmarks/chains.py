@@ -29,10 +29,8 @@ def both_models(k, emissions):
         peer = CategoricalHMM(k, n_features=N_SYMBOLS, **options)
     else:
         means, variances = random.normal(0, 2, (k, 3)), random.uniform(0.5, 2, (k, 3))
-        ours, parameters = (
-            pgm.HMM(start, transitions, pgm.Gaussian(means, variances)),
-            {"means_": means, "covars_": variances},
-        )
+        ours = pgm.HMM(start, transitions, pgm.Gaussian(means, variances))
+        parameters = {"means_": means, "covars_": variances}
         peer = GaussianHMM(k, covars_prior=0, **options)
 
     def fresh_peer():
@@ -48,9 +46,14 @@ def calls(k, emissions, is_long):
     lengths = None if is_long else np.random.default_rng(0).integers(2, 9 if k > 45 else 40, 2000)
     x, _ = ours.sample(POSITIONS[k] if is_long else int(lengths.sum()), seed=0)
     column = x.reshape(len(x), -1)
-    np.testing.assert_allclose(ours.marginals(x[:500]), peer().predict_proba(column[:500]), atol=1e-9)
+    np.testing.assert_allclose(
+        ours.marginals(x[:500]), peer().predict_proba(column[:500]), atol=1e-9
+    )
     return {
-        "posteriors": (lambda _: ours.marginals(x, lengths), lambda _: peer().predict_proba(column, lengths)),
+        "posteriors": (
+            lambda _: ours.marginals(x, lengths),
+            lambda _: peer().predict_proba(column, lengths),
+        ),
         "Viterbi": (lambda _: ours.argmax(x, lengths), lambda _: peer().decode(column, lengths)),
         "Baum-Welch step": (
             lambda _: pgm.fit(ours, x, lengths, max_iterations=1, tolerance=None),
@@ -66,17 +69,25 @@ def ten_million_steps():
     start = time.perf_counter()
     log_likelihood = hmm.log_likelihood(x)
     taken, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
-    print(f"\nTen million steps, 45 states: log p(x) = {log_likelihood:.1f} in {taken:.1f} s and {peak / 1e6:.0f} MB")
+    print(
+        "\nTen million steps, 45 states: "
+        f"log p(x) = {log_likelihood:.1f} in {taken:.1f} s and {peak / 1e6:.0f} MB"
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--emissions", nargs="+", choices=["categorical", "gaussian"], default=["categorical"])
+    parser.add_argument(
+        "--emissions", nargs="+", choices=["categorical", "gaussian"], default=["categorical"]
+    )
     parser.add_argument("--states", nargs="+", type=int, choices=POSITIONS, default=POSITIONS)
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)  # hmmlearn remarks on every short fit
     for emissions in arguments.emissions:
-        cases = {(k, is_long): calls(k, emissions, is_long) for is_long, k in product((True, False), arguments.states)}
+        cases = {
+            (k, is_long): calls(k, emissions, is_long)
+            for is_long, k in product((True, False), arguments.states)
+        }
         for work in ("posteriors", "Viterbi", "Baum-Welch step"):
             table = Ratios(f"{work}, {emissions} emissions", "hmmlearn")
             for (k, is_long), each in cases.items():

@@ -1,9 +1,9 @@
-"""What a task costs on a local Dask cluster of two workers, and what whole jobs take there and without it."""
+"""What tasks and whole jobs cost on a local Dask cluster of two workers, and without it."""
 
 from distributed import Client, LocalCluster
 
 import pgm
-from pgm.engine.workers import Shared, map_on
+from pgm.runtime.workers import Shared, map_on
 from tests.benchmarks.timing import Ratios, duration, seconds
 from tests.data import DATA, corpus, words
 
@@ -13,7 +13,8 @@ def main(executor):
     for n in (2, 256):
         each = seconds(lambda _, n=n: map_on(executor, len, [(shared,)] * n), budget=3) / n
         print(f"{n} empty tasks that share 10 MB: {duration(each)} a task")
-    model, seen = pgm.load(DATA / "uai/linkage_15.uai.gz"), pgm.load_evidence(DATA / "uai/linkage_15.uai.evid")
+    model = pgm.load(DATA / "uai/linkage_15.uai.gz")
+    seen = pgm.load_evidence(DATA / "uai/linkage_15.uai.evid")
     alarm = pgm.load(DATA / "bnlearn/alarm.bif.gz")
     rows = pgm.VariableElimination(alarm).sample(1_000_000, list(alarm.variables)[:10], seed=0)
     x, y = corpus("conll2000/train.txt.gz")
@@ -31,12 +32,16 @@ def main(executor):
 
     table = Ratios("on the cluster, and on two threads", "threads")
     for job in (sliced, batch, training):
-        table.add(job.__name__, *(seconds(job(where), warm_up=1, fewest=1) for where in (executor, None)))
+        table.add(
+            job.__name__, *(seconds(job(where), warm_up=1, fewest=1) for where in (executor, None))
+        )
 
 
 if __name__ == "__main__":
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as cluster,
         Client(cluster) as client,
     ):
         main(client.get_executor())

@@ -1,7 +1,9 @@
-"""The jobs of the whole-product benchmark. Each takes a size, and gives our call and its peer's or None.
+"""The jobs of the whole-product benchmark.
 
-At the usual size, a network has 200 variables, a table 10,000 rows, a sequence 100,000 steps, a corpus 1,000
-sentences, a grid 10,000 cells, and a neural batch 32 rows.
+Each takes a size, and gives our call and its peer's or None.
+
+At the usual size, a network has 200 variables, a table 10,000 rows, a sequence 100,000 steps, a
+corpus 1,000 sentences, a grid 10,000 cells, and a neural batch 32 rows.
 """
 
 import math
@@ -22,7 +24,8 @@ from tests.naive import template_features
 
 SIZES = (0.02, 1, 10)
 TEMPLATE = (
-    "".join(f"U{n}:%x[{n - 2},0]\n" for n in range(5)) + "U5:%x[-1,0]/%x[0,0]\nU6:%x[0,1]\nU7:%x[-1,1]/%x[0,1]\nB\n"
+    "".join(f"U{n}:%x[{n - 2},0]\n" for n in range(5))
+    + "U5:%x[-1,0]/%x[0,0]\nU6:%x[0,1]\nU7:%x[-1,1]/%x[0,1]\nB\n"
 )
 VE, FEATURES = pgm.VariableElimination, {}
 
@@ -51,10 +54,16 @@ def families(size):
     """Each variable has up to three parents among the six before it."""
     random, n = np.random.default_rng(0), scaled(200, size, 12)
     parents = [
-        sorted(set(random.integers(max(0, child - 6), child, 3).tolist())) if child else [] for child in range(n)
+        sorted(set(random.integers(max(0, child - 6), child, 3).tolist())) if child else []
+        for child in range(n)
     ]
     return [
-        (f"v{child}", ["a", "b", "c"], random.dirichlet([1] * 3, [3] * len(own)), [f"v{each}" for each in own])
+        (
+            f"v{child}",
+            ["a", "b", "c"],
+            random.dirichlet([1] * 3, [3] * len(own)),
+            [f"v{each}" for each in own],
+        )
         for child, own in enumerate(parents)
     ]
 
@@ -83,17 +92,20 @@ def lazy(peer, seen):
 
 @feature("Factor product and sum")
 def _(size):
-    sizes, random = (
-        {"a": scaled(100, size, 2), "b": 30, "c": 30} if size >= 1 else dict.fromkeys("abc", 3),
-        np.random.default_rng(0),
-    )
+    sizes = {"a": scaled(100, size, 2), "b": 30, "c": 30} if size >= 1 else dict.fromkeys("abc", 3)
+    random = np.random.default_rng(0)
     ours = [
-        pgm.Factor([pgm.Variable(each, sizes[each]) for each in scope], random.random([sizes[each] for each in scope]))
+        pgm.Factor(
+            [pgm.Variable(each, sizes[each]) for each in scope],
+            random.random([sizes[each] for each in scope]),
+        )
         for scope in ("ab", "bc")
     ]
     variables = {name: gum.RangeVariable(name, "", 0, n - 1) for name, n in sizes.items()}
     theirs = [gum.Tensor().add(variables[a]).add(variables[b]).random() for a, b in ("ab", "bc")]
-    return lambda: (ours[0] * ours[1]).sum_out("b"), lambda: variables and (theirs[0] * theirs[1]).sumOut(["b"])
+    return lambda: (ours[0] * ours[1]).sum_out(
+        "b"
+    ), lambda: variables and (theirs[0] * theirs[1]).sumOut(["b"])
 
 
 @feature("building a DGM")
@@ -139,7 +151,9 @@ def _(size):
 def _(size):
     net, peer, seen, _ = network(size)
     last, *given = seen
-    return lambda: bool(net.separated("v0", last, given)), lambda: peer.isIndependent(["v0"], [last], given)
+    return lambda: bool(net.separated("v0", last, given)), lambda: peer.isIndependent(
+        ["v0"], [last], given
+    )
 
 
 @feature("smallest_separator")
@@ -158,12 +172,16 @@ for _suffix in ("bif", "net", "xdsl", "bifxml", "json", "uai"):
     @feature(f"save .{_suffix}")
     def _(size, path=f"m.{_suffix}"):
         net, peer, _, _ = network(size)
-        return partial(pgm.save, net, path), None if path.endswith(("json", "uai")) else partial(gum.saveBN, peer, path)
+        return partial(pgm.save, net, path), None if path.endswith(("json", "uai")) else partial(
+            gum.saveBN, peer, path
+        )
 
     @feature(f"load .{_suffix}")
     def _(size, path=f"m.{_suffix}"):
         pgm.save(network(size)[0], path)
-        return partial(pgm.load, path), None if path.endswith(("json", "uai")) else partial(gum.loadBN, path)
+        return partial(pgm.load, path), None if path.endswith(("json", "uai")) else partial(
+            gum.loadBN, path
+        )
 
 
 # Tables of cases, over a network of 40 variables
@@ -174,14 +192,21 @@ def table(size, gaps):
     """The file's name, and its columns."""
     n, path = scaled(10_000, size), f"cases{size}_{gaps}.csv"
     columns, random = VE(network(0.2)[0]).sample(n, seed=0), np.random.default_rng(0)
-    columns = {name: np.where(random.random(n) < gaps, None, column) for name, column in columns.items()}
+    columns = {
+        name: np.where(random.random(n) < gaps, None, column) for name, column in columns.items()
+    }
     rows = (",".join(cell or "?" for cell in row) for row in zip(*columns.values(), strict=True))
     Path(path).write_text("\n".join([",".join(columns), *rows, ""]))
     return path, columns
 
 
 for _name in ("marginals_batch", "argmax_batch", "log_partition_batch"):
-    feature(_name)(lambda size, name=_name: (partial(getattr(VE(network(0.2)[0]), name), table(size, 0.5)[1]), None))
+    feature(_name)(
+        lambda size, name=_name: (
+            partial(getattr(VE(network(0.2)[0]), name), table(size, 0.5)[1]),
+            None,
+        )
+    )
 
 
 @feature("fit by counts")
@@ -200,12 +225,16 @@ def _(size):
 
 @feature("fit by EM, 3 iterations")
 def _(size):
-    return partial(pgm.fit, network(0.2)[0], table(size, 0.2)[1], max_iterations=3, tolerance=None), None
+    return partial(
+        pgm.fit, network(0.2)[0], table(size, 0.2)[1], max_iterations=3, tolerance=None
+    ), None
 
 
 @feature("fit an MRF, 10 iterations")
 def _(size):
-    return partial(pgm.fit, network(0.2)[0].to_mrf(), table(size, 0)[1], max_iterations=10, pseudocount=1), None
+    return partial(
+        pgm.fit, network(0.2)[0].to_mrf(), table(size, 0)[1], max_iterations=10, pseudocount=1
+    ), None
 
 
 @feature("g_tests")
@@ -220,14 +249,21 @@ def grid(size):
     side, mrf = scaled(100, math.sqrt(size)), pgm.MRF()
     cells, random = np.arange(side * side).reshape(side, side), np.random.default_rng(0)
     for one, other in [(cells[:, :-1], cells[:, 1:]), (cells[:-1], cells[1:])]:
-        mrf.add_factors(np.column_stack([one.ravel(), other.ravel()]), random.lognormal(0, 0.5, (one.size, 2, 2)))
+        mrf.add_factors(
+            np.column_stack([one.ravel(), other.ravel()]),
+            random.lognormal(0, 0.5, (one.size, 2, 2)),
+        )
     return mrf
 
 
 feature("add_factors")(lambda size: (partial(grid, size), None))
 feature("LoopyBP marginals")(lambda size: (pgm.LoopyBP(grid(size)).marginals, None))
-feature("LoopyBP argmax, 20 iterations")(lambda size: (pgm.LoopyBP(grid(size), max_iterations=20).argmax, None))
-feature("MiniBucket bound, 64 entries")(lambda size: (pgm.MiniBucket(grid(size), max_entries=64).log_partition, None))
+feature("LoopyBP argmax, 20 iterations")(
+    lambda size: (pgm.LoopyBP(grid(size), max_iterations=20).argmax, None)
+)
+feature("MiniBucket bound, 64 entries")(
+    lambda size: (pgm.MiniBucket(grid(size), max_entries=64).log_partition, None)
+)
 
 
 # Chains of 12 states
@@ -235,10 +271,19 @@ feature("MiniBucket bound, 64 entries")(lambda size: (pgm.MiniBucket(grid(size),
 
 @cache
 def hidden_markov(size):
-    random, peer = np.random.default_rng(0), CategoricalHMM(12, implementation="scaling", init_params="", n_iter=1)
-    tables = random.dirichlet([1] * 12), random.dirichlet([1] * 12, 12), random.dirichlet([1] * 40, 12)
+    random = np.random.default_rng(0)
+    peer = CategoricalHMM(12, implementation="scaling", init_params="", n_iter=1)
+    tables = (
+        random.dirichlet([1] * 12),
+        random.dirichlet([1] * 12, 12),
+        random.dirichlet([1] * 40, 12),
+    )
     peer.startprob_, peer.transmat_, peer.emissionprob_ = tables
-    return pgm.HMM(*tables), peer, random.permutation(np.arange(scaled(100_000, size) // (1 if size >= 1 else 10)) % 40)
+    return (
+        pgm.HMM(*tables),
+        peer,
+        random.permutation(np.arange(scaled(100_000, size) // (1 if size >= 1 else 10)) % 40),
+    )
 
 
 for _name, _theirs in [
@@ -295,10 +340,16 @@ def text(size):
     ]
     y = [["O" if k == 8 else f"{'BI'[k % 2]}-{k // 2}" for k in row] for row in kinds]
     lines = (
-        "".join(f"{a} {b} {label}\n" for (a, b), label in zip(*each, strict=True)) for each in zip(x, y, strict=True)
+        "".join(f"{a} {b} {label}\n" for (a, b), label in zip(*each, strict=True))
+        for each in zip(x, y, strict=True)
     )
     Path(f"text{size}").write_text("\n".join(lines))
-    return x, y, [template_features(TEMPLATE, each) for each in x], [[word for word, _ in each] for each in x]
+    return (
+        x,
+        y,
+        [template_features(TEMPLATE, each) for each in x],
+        [[word for word, _ in each] for each in x],
+    )
 
 
 def crfsuite(size):
@@ -309,8 +360,12 @@ def crfsuite(size):
     trainer.train("peer")
 
 
-feature("CRF fit, lists")(lambda size: (partial(pgm.CRF().fit, text(size)[2], text(size)[1]), partial(crfsuite, size)))
-feature("CRF fit, template, L1")(lambda size: (partial(pgm.CRF(1, 0, template=TEMPLATE).fit, *text(size)[:2]), None))
+feature("CRF fit, lists")(
+    lambda size: (partial(pgm.CRF().fit, text(size)[2], text(size)[1]), partial(crfsuite, size))
+)
+feature("CRF fit, template, L1")(
+    lambda size: (partial(pgm.CRF(1, 0, template=TEMPLATE).fit, *text(size)[:2]), None)
+)
 for _kind in (pgm.MEMM, pgm.HMMTagger):
     feature(f"{_kind.__name__} fit, words")(
         lambda size, kind=_kind: (partial(kind().fit, text(size)[3], text(size)[1]), None)
@@ -326,7 +381,9 @@ def _peer_marginals(tagger, lists):
     labels, results = tagger.labels(), []
     for sentence in lists:
         tagger.set(sentence)
-        results.append([{label: tagger.marginal(label, t) for label in labels} for t in range(len(sentence))])
+        results.append(
+            [{label: tagger.marginal(label, t) for label in labels} for t in range(len(sentence))]
+        )
     return results
 
 
@@ -340,10 +397,14 @@ for _name, _theirs in {
         crfsuite(0.1)
         (tagger := pycrfsuite.Tagger()).open("peer")
         lists = text(size)[2]
-        return partial(getattr(pgm.CRF().fit(text(0.1)[2], text(0.1)[1]), name), lists), partial(theirs, tagger, lists)
+        return partial(getattr(pgm.CRF().fit(text(0.1)[2], text(0.1)[1]), name), lists), partial(
+            theirs, tagger, lists
+        )
 
 
-feature("metrics.evaluate")(lambda size: (partial(pgm.metrics.evaluate, text(size)[1], text(size)[1][::-1]), None))
+feature("metrics.evaluate")(
+    lambda size: (partial(pgm.metrics.evaluate, text(size)[1], text(size)[1][::-1]), None)
+)
 
 
 @feature("save and load a CRF")
@@ -366,12 +427,17 @@ def _(size):
 @feature("nn.CRF decode")
 def _(size):
     emissions = torch.randn(100, scaled(32, size), 13)
-    return [partial(torch.no_grad(layer(13).decode), emissions) for layer in (pgm.nn.CRF, torchcrf.CRF)]
+    return [
+        partial(torch.no_grad(layer(13).decode), emissions) for layer in (pgm.nn.CRF, torchcrf.CRF)
+    ]
 
 
 @feature("nn.log_partition and gradient")
 def _(size):
-    factors = [(each.names, torch.tensor(each.log_values, requires_grad=True)) for each in network(size)[0].factors]
+    factors = [
+        (each.names, torch.tensor(each.log_values, requires_grad=True))
+        for each in network(size)[0].factors
+    ]
     return lambda: pgm.nn.log_partition(factors).backward(), None
 
 
@@ -388,7 +454,10 @@ def _on_a_network(line):
 
 @feature("`pgm query`")
 def _(size):
-    peer = "import pyagrum as g; e = g.LazyPropagation(n := g.loadBN('m.bif')); e.setEvidence({'v9': 'a'})"
+    peer = (
+        "import pyagrum as g; e = g.LazyPropagation(n := g.loadBN('m.bif')); e.setEvidence({'v9': "
+        "'a'})"
+    )
     peer += "; [print(e.posterior(v)) for v in n.nodes()]"
     return _on_a_network("query m.bif --given v9=a")(size)[0], Command(["-c", peer])
 
@@ -401,17 +470,25 @@ for _line in [
     "convert m.bif m.net",
     "uai m.bif --task MAP",
 ]:
-    feature(f"`pgm {_line.split()[0]}{' --method ' + _line.split()[-1] if 'method' in _line else ''}`")(
-        _on_a_network(_line)
-    )
-feature("`pgm draw`, a tenth the size")(lambda size: _on_a_network("draw m.bif -o m.svg")(size / 10))
+    feature(
+        f"`pgm {_line.split()[0]}{' --method ' + _line.split()[-1] if 'method' in _line else ''}`"
+    )(_on_a_network(_line))
+feature("`pgm draw`, a tenth the size")(
+    lambda size: _on_a_network("draw m.bif -o m.svg")(size / 10)
+)
 for _name, _line in {
     "sample": lambda size: f"sample m.bif -n {scaled(10_000, size)} -o out.csv",
-    "query --rows": lambda size: f"query m.bif v5 --rows {table(size, 0.5)[0]} --missing ? -o out.csv",
+    "query --rows": lambda size: (
+        f"query m.bif v5 --rows {table(size, 0.5)[0]} --missing ? -o out.csv"
+    ),
     "fit": lambda size: f"fit m.bif {table(size, 0)[0]} -o out.bif",
 }.items():
     feature(f"`pgm {_name}`")(lambda size, line=_line: _on_a_network(line(size))(0.2))
-for _line in ("train text{} --template template -o out", "tag tagger text{}", "score text{} --model tagger"):
+for _line in (
+    "train text{} --template template -o out",
+    "tag tagger text{}",
+    "score text{} --model tagger",
+):
 
     @feature(f"`pgm {_line.split()[0]}`")
     def _(size, line=_line):

@@ -34,11 +34,22 @@ class Network:
         self.free = [each for each in self.net.variables if each not in observed]
         self.target = next(each for each in ANSWERS[name][0]["marginals"] if each in self.free)
         drawn = pgm.VariableElimination(self.net).sample(N_ROWS, observed, seed=0)
-        self.rows = [dict(zip(drawn, row, strict=True)) for row in zip(*drawn.values(), strict=True)]
+        self.rows = [
+            dict(zip(drawn, row, strict=True)) for row in zip(*drawn.values(), strict=True)
+        ]
         self.peer = None if name in PAST_PYAGRUM else as_pyagrum(self.net)
-        self.numbered = [{key: self.net.variables[key].index(state) for key, state in row.items()} for row in self.rows]
+        self.numbered = [
+            {key: self.net.variables[key].index(state) for key, state in row.items()}
+            for row in self.rows
+        ]
 
-    def best_peer_time(self, ask, engines=(gum.LazyPropagation, gum.ShaferShenoyInference), fresh=False, target=None):
+    def best_peer_time(
+        self,
+        ask,
+        engines=(gum.LazyPropagation, gum.ShaferShenoyInference),
+        fresh=False,
+        target=None,
+    ):
         def build(kind, threads):
             engine = kind(self.peer)
             engine.setNumberOfThreads(threads)
@@ -76,7 +87,9 @@ def marginals(case, fresh=False):
     built = pgm.VariableElimination(case.net)
 
     def ours(turn):
-        found = (pgm.VariableElimination(case.net) if fresh else built).marginals(given=case.rows[turn % N_ROWS])
+        found = (pgm.VariableElimination(case.net) if fresh else built).marginals(
+            given=case.rows[turn % N_ROWS]
+        )
         return [found[name].values for name in case.free]
 
     def theirs(engine):
@@ -87,7 +100,9 @@ def marginals(case, fresh=False):
         check = gum.LazyPropagation(case.peer)
         check.setEvidence(case.numbered[0])
         np.testing.assert_allclose(
-            np.concatenate(ours(0)), np.concatenate([each.toarray() for each in theirs(check)]), atol=1e-6
+            np.concatenate(ours(0)),
+            np.concatenate([each.toarray() for each in theirs(check)]),
+            atol=1e-6,
         )
     return seconds(ours), case.best_peer_time(theirs, fresh=fresh)
 
@@ -100,7 +115,9 @@ def one_marginal(case):
     ve = pgm.VariableElimination(case.net)
     ours = seconds(lambda turn: ve.marginal(case.target, given=case.rows[turn % N_ROWS]))
     engines = (gum.LazyPropagation, gum.ShaferShenoyInference, gum.VariableElimination)
-    return ours, case.best_peer_time(lambda engine: engine.posterior(case.target), engines, target=case.target)
+    return ours, case.best_peer_time(
+        lambda engine: engine.posterior(case.target), engines, target=case.target
+    )
 
 
 def argmax(case):
@@ -116,18 +133,25 @@ def loading(case):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "network.bif")
         path.write_bytes(gzip.decompress((DATA / f"bnlearn/{case.name}.bif.gz").read_bytes()))
-        theirs = None if case.name == "child" else seconds(lambda _: gum.loadBN(str(path)))  # it cannot read Child
+        # It cannot read Child.
+        theirs = None if case.name == "child" else seconds(lambda _: gum.loadBN(str(path)))
         return seconds(lambda _: pgm.load(path)), theirs
 
 
 def batch(case):
-    """10,000 rows as dicts, in which each variable is seen half the time; pyAgrum's time is from 200 of them."""
+    """10,000 dicts, each variable seen half the time. pyAgrum's time is from 200 of them."""
     if case.name not in BATCHED:
         return None
     ve, random = pgm.VariableElimination(case.net), np.random.default_rng(0)
     drawn = ve.sample(10_000, seed=0)
-    rows = [{name: column[row] for name, column in drawn.items() if random.random() < 0.5} for row in range(10_000)]
-    numbered = [{key: case.net.variables[key].index(state) for key, state in row.items()} for row in rows[:200]]
+    rows = [
+        {name: column[row] for name, column in drawn.items() if random.random() < 0.5}
+        for row in range(10_000)
+    ]
+    numbered = [
+        {key: case.net.variables[key].index(state) for key, state in row.items()}
+        for row in rows[:200]
+    ]
 
     def loop(kind, threads):
         engine = kind(case.peer)
@@ -147,7 +171,10 @@ def batch(case):
 
 
 def loopy(case):
-    """Each with its defaults, from a new engine. The errors are the mean and greatest, against exact marginals."""
+    """Each with its defaults, from a new engine.
+
+    The errors are the mean and greatest, against exact marginals.
+    """
     if not case.peer:
         return None
 
@@ -163,15 +190,26 @@ def loopy(case):
 
     exact = pgm.VariableElimination(case.net)
     truth = np.concatenate(
-        [each.values for turn in (0, 1) for each in exact.marginals(case.free, case.rows[turn]).values()]
+        [
+            each.values
+            for turn in (0, 1)
+            for each in exact.marginals(case.free, case.rows[turn]).values()
+        ]
     )
     answers = [ours(0) + ours(1), [each.toarray() for turn in (0, 1) for each in theirs(turn)]]
     errors = [abs(np.concatenate(each) - truth) for each in answers]
     note = "error " + " against ".join(f"{each.mean():.5f} ({each.max():.3f})" for each in errors)
-    return seconds(lambda turn: ours(turn % 2)), seconds(lambda turn: theirs(turn % 2), 0, fewest=2), note
+    return (
+        seconds(lambda turn: ours(turn % 2)),
+        seconds(lambda turn: theirs(turn % 2), 0, fewest=2),
+        note,
+    )
 
 
-WORK = {work.__name__: work for work in (marginals, new_engine, one_marginal, argmax, batch, loading, loopy)}
+WORK = {
+    work.__name__: work
+    for work in (marginals, new_engine, one_marginal, argmax, batch, loading, loopy)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

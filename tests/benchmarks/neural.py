@@ -1,4 +1,7 @@
-"""pgm.nn.CRF beside pytorch-crf, in single precision, on rows from half to full length. Pass "cuda" for a GPU."""
+"""pgm.nn.CRF beside pytorch-crf, in single precision, on rows from half to full length.
+
+Pass "cuda" for a GPU.
+"""
 
 import sys
 
@@ -40,7 +43,9 @@ def best_of_peer(shape, device):
 if __name__ == "__main__":
     device = sys.argv[1] if sys.argv[1:] else "cpu"
     for shapes in (SHAPES, OTHERS):
-        results = {shape: (timings(CRF, shape, device), best_of_peer(shape, device)) for shape in shapes}
+        results = {
+            shape: (timings(CRF, shape, device), best_of_peer(shape, device)) for shape in shapes
+        }
         for job, title in enumerate(["the loss and its backward pass", "decoding"]):
             table = Ratios(title, "pytorch-crf")
             for shape, (ours, theirs) in results.items():

@@ -56,4 +56,7 @@ class Ratios:
 
     def close(self):
         if self.ratios:
-            print(f"\ngeometric mean {statistics.geometric_mean(self.ratios):.1f}x, least {min(self.ratios):.1f}x")
+            print(
+                f"\ngeometric mean {statistics.geometric_mean(self.ratios):.1f}x, "
+                f"least {min(self.ratios):.1f}x"
+            )

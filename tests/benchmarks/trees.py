@@ -8,7 +8,11 @@ from itertools import pairwise
 
 import pgm
 
-SHAPES = {"chain": lambda child: child - 1, "binary tree": lambda child: child // 2, "star": lambda child: 0}
+SHAPES = {
+    "chain": lambda child: child - 1,
+    "binary tree": lambda child: child // 2,
+    "star": lambda child: 0,
+}
 
 
 def phases(n, parent):
@@ -27,7 +31,14 @@ def phases(n, parent):
 
 if __name__ == "__main__":
     phases(5000, SHAPES["chain"])
-    print("| shape | variables | build | plan | marginals | argmax, planned too |\n|---|---|---|---|---|---|")
+    print(
+        "| shape | variables | build | plan | marginals | argmax, planned too |\n"
+        "|---|---|---|---|---|---|"
+    )
     for shape, parent in SHAPES.items():
         for n in (10_000, 100_000):
-            print(f"| {shape} | {n:,} |", *(f"{taken:.2f} s |" for taken in phases(n, parent)), flush=True)
+            print(
+                f"| {shape} | {n:,} |",
+                *(f"{taken:.2f} s |" for taken in phases(n, parent)),
+                flush=True,
+            )

@@ -2,25 +2,32 @@
 
 import numpy as np
 
+from pgm.engine.chain.layout import row_at, sizes, stop_row, table_at
 from pgm.engine.chain.recursion import Sweep
-from pgm.engine.chain.trellis import row_at, sizes, stop_row, table_at
-from pgm.engine.jit import helper, kernel
-from pgm.engine.lanes import part
-from pgm.engine.ragged import Floats, Ints
+from pgm.engine.choosing import decide, draw, greatest, running_totals
 from pgm.engine.semirings import LOG_SUM
-from pgm.engine.traceback import decide, draw, greatest, running_totals
+from pgm.runtime.jit import helper, kernel
+from pgm.runtime.lanes import part
+from pgm.runtime.ragged import Floats, Ints
 
 
 @kernel(allocates=True)
 def trace_paths(
-    sweep: Sweep, ahead: Floats, first: int, last: int, uniforms: Floats, choices: Ints, regrets: Floats, path: Ints
+    sweep: Sweep,
+    ahead: Floats,
+    first: int,
+    last: int,
+    uniforms: Floats,
+    choices: Ints,
+    regrets: Floats,
+    path: Ints,
 ) -> None:
-    """Write the labels of the sequences from `first` up to `last` into `path`, from log forward messages.
+    """Write the labels of the sequences from `first` up to `last`, from log forward messages.
 
-    `sweep` is the backward one, whose tables have the label to be chosen on their fastest axis. A sequence
-    decides its last state, and then an older label at each step. With `uniforms`, one a position, these
-    are drawn. With `choices`, for one sequence, they are followed as in `trace_best`. Otherwise they are
-    the best.
+    `sweep` is the backward one, whose tables have the label to be chosen on their fastest axis. A
+    sequence decides its last state, and then an older label at each step. With `uniforms`, one a
+    position, these are drawn. With `choices`, for one sequence, they are followed as in
+    `trace_best`. Otherwise they are the best.
     """
     layout = sweep.layout
     scores = np.empty(layout.n_labels * layout.n_middles)
@@ -42,8 +49,11 @@ def _trace(
 ) -> None:
     layout, unary = sweep.layout, sweep.unary.rows.logs
     n_labels, n_middles = sizes(layout)
-    n_states, begin, end = n_labels * n_middles, layout.starts[sequence], layout.starts[sequence + 1]
-    forward, stops = ahead[(end - 1) * n_states :], sweep.ends.logs[stop_row(layout, sequence) * n_states :]
+    n_states = n_labels * n_middles
+    begin = layout.starts[sequence]
+    end = layout.starts[sequence + 1]
+    forward = ahead[(end - 1) * n_states :]
+    stops = sweep.ends.logs[stop_row(layout, sequence) * n_states :]
     own = unary[row_at(sweep.unary, end - 1) * n_labels :]
     for state in range(n_states):
         scores[state] = forward[state] + own[state % n_labels] + stops[state]
@@ -54,8 +64,11 @@ def _trace(
         path[position] = label
         forward = part(ahead, (position - 1) * n_states + middle, n_states)
         own = part(unary, row_at(sweep.unary, position - 1) * n_labels, n_labels)
-        for older in range(n_labels):  # in a longer state, the unary score is the same for all of these
-            options[older] = forward[np.uint64(older * n_middles)] + (own[older] if n_middles == 1 else 0.0)
+        for older in range(n_labels):
+            # In a longer state, the unary score is the same for all of these.
+            options[older] = forward[np.uint64(older * n_middles)] + (
+                own[older] if n_middles == 1 else 0.0
+            )
         if layout.order:
             table = table_at(layout, sequence, position - begin)
             into_state = part(sweep.tables.logs, (table * n_states + state) * n_labels, n_labels)
@@ -75,7 +88,9 @@ def _trace(
 
 
 @helper(inline=True)
-def _choose(scores: Floats, position: int, decision: int, uniforms: Floats, choices: Ints, regrets: Floats) -> int:
+def _choose(
+    scores: Floats, position: int, decision: int, uniforms: Floats, choices: Ints, regrets: Floats
+) -> int:
     if len(uniforms):
         running_totals(scores, LOG_SUM)
         return draw(scores, uniforms[position])

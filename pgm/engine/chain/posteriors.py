@@ -7,126 +7,152 @@ A *window* is the n+1 labels that one step's table sees.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from pgm.engine.chain.layout import Layout, Messages, row_at, sequence_at, sizes, table_at
 from pgm.engine.chain.recursion import Sweep
-from pgm.engine.chain.trellis import Layout, Messages, row_at, sequence_at, sizes, table_at
-from pgm.engine.jit import helper, kernel
-from pgm.engine.lanes import WIDTH, load, part, plus_product, splat, store, whole_lanes
-from pgm.engine.ragged import Floats
+from pgm.engine.numerics import LOG_NEGLIGIBLE, LOG_UNDERFLOW, SAFE_TOTAL
 from pgm.engine.semirings import log_of
+from pgm.runtime.jit import helper, kernel
+from pgm.runtime.lanes import WIDTH, load, part, plus_product, splat, store
+from pgm.runtime.ragged import Floats, whole_lanes
 
+# Which windows are added together: none are wanted, none are added, those of each step's own
+# table, those of each shared table, or those of each sequence.
 NO_WINDOWS, EACH_WINDOW, OWN_TABLES, SHARED_TABLES, BY_SEQUENCE = range(5)
 
-# Above this total, whatever underflowed had a probability too small for a float anyway.
-_SAFE_TOTAL = 2.0**-80
+
+class Meeting(NamedTuple):
+    sweep: Sweep  # the forward one
+    ahead: Messages
+    behind: Messages
+    weights: Floats  # that multiply each sequence's results, unless empty
+    mode: int
 
 
 @kernel(allocates=True)
-def meet(
-    sweep: Sweep,
-    ahead: Messages,
-    behind: Messages,
-    weights: Floats,
-    first: int,
-    last: int,
-    marginals: Floats,
-    mode: int,
-    windows: Floats,
-) -> None:
-    """Fill `marginals` with a row for each position from `first` up to `last`; NaN if its sequence is impossible.
+def meet(meeting: Meeting, first: int, last: int, marginals: Floats, windows: Floats) -> None:
+    """Fill `marginals` with a row for each position from `first` up to `last`.
 
-    `windows` starts as zeros, laid out as the forward tables are. It gets the window that ends at each
-    position, or the total of the windows of each table, or with one table, of each sequence from the first.
-    `weights`, unless empty, multiply each sequence's results.
+    The rows of an impossible sequence are NaN. `windows` starts as zeros, laid out as the forward
+    tables are, and gets each group of windows that the mode adds together.
     """
-    layout = sweep.layout
-    scratch = np.zeros(2 * (layout.n_labels * layout.n_middles + WIDTH))
-    # Most windows are summed without their table, which is multiplied in once at the end.
-    width = whole_lanes(layout.n_labels)
-    bare = np.zeros(len(windows) // layout.n_labels * width if mode >= SHARED_TABLES else 0)
-    _meet(sweep, ahead, behind, weights, first, last, marginals, mode, windows, bare, scratch)
-    for row in range(len(bare) // width):
-        scores = sweep.tables.plain[(row % layout.n_labels if mode == BY_SEQUENCE else row) * layout.n_labels :]
-        totals, own = windows[row * layout.n_labels :], bare[row * width :]
-        for label in range(layout.n_labels):
+    layout, mode = meeting.sweep.layout, meeting.mode
+    n_labels, width = layout.n_labels, whole_lanes(layout.n_labels)
+    scratch = np.zeros(2 * (n_labels * layout.n_middles + WIDTH))
+    # Windows that share a table are summed without it, and it is multiplied in once at the end.
+    products = np.zeros(len(windows) // n_labels * width if mode >= SHARED_TABLES else 0)
+    _each_position(meeting, first, last, marginals, windows, products, scratch)
+    for row in range(len(products) // width):
+        table_row = row % n_labels if mode == BY_SEQUENCE else row
+        scores = meeting.sweep.tables.plain[table_row * n_labels :]
+        totals, own = windows[row * n_labels :], products[row * width :]
+        for label in range(n_labels):
             totals[label] += own[label] * scores[label]
 
 
 @helper(inline=True)
-def _meet(
-    sweep: Sweep,
-    ahead: Messages,
-    behind: Messages,
-    weights: Floats,
+def _each_position(
+    meeting: Meeting,
     first: int,
     last: int,
     marginals: Floats,
-    mode: int,
     windows: Floats,
-    bare: Floats,
+    products: Floats,
     scratch: Floats,
 ) -> None:
-    layout, unary = sweep.layout, sweep.unary.rows.plain
+    layout, mode = meeting.sweep.layout, meeting.mode
     n_labels, n_middles = sizes(layout)
-    n_states, sequence = n_labels * n_middles, sequence_at(layout, first)
-    first_sequence = sequence
-    before, after = part(scratch, 0, n_states), part(scratch, n_states, n_states + WIDTH)
+    n_states = n_labels * n_middles
+    before = part(scratch, 0, n_states)
+    after = part(scratch, n_states, n_states + WIDTH)
+    sequence = first_sequence = sequence_at(layout, first)
     for position in range(first, last):
         while layout.starts[sequence + 1] <= position:
             sequence += 1
         out = part(marginals, (position - first) * n_labels, n_labels)
-        share = weights[sequence] if len(weights) else 1.0
+        share = meeting.weights[sequence] if len(meeting.weights) else 1.0
         if share == 0.0:
             out[:] = 0.0
             continue
-        forward = part(ahead.values, position * n_states, n_states)
-        backward = part(behind.values, position * n_states, n_states)
-        scores = part(unary, row_at(sweep.unary, position) * n_labels, n_labels)
-        total = 0.0
-        for label in range(n_labels):
-            weight = 0.0
-            for older in range(n_middles):
-                state = np.uint64(older * n_labels + label)
-                after[state] = scores[label] * backward[state]
-                weight += forward[state] * after[state]
-            out[label] = weight
-            total += weight
-        if ahead.in_logs[position] or behind.in_logs[position] or total < _SAFE_TOTAL:
-            total = 0.0
-            _labels_on_logs(sweep, ahead, behind, position, share, out, before)
-        else:
-            factor = share / total
-            for label in range(n_labels):
-                out[label] *= factor
+        total = _labels(meeting, position, share, out, after)
+        if total == 0.0:
+            _labels_on_logs(meeting, position, share, out, before)
         if mode == NO_WINDOWS or position == layout.starts[sequence]:
             continue
 
-        table = table_at(layout, sequence, position - layout.starts[sequence])
-        slot = position - first if mode == EACH_WINDOW else sequence - first_sequence if mode == BY_SEQUENCE else table
-        start = slot * n_states * n_labels
-        if ahead.shifts[position]:
-            total *= math.exp(ahead.shifts[position])
-        if ahead.in_logs[position - 1] or total < _SAFE_TOTAL:
-            _window_on_logs(sweep, ahead, behind, position, table, share, windows[start:], before, after)
-            continue
-        forward = part(ahead.values, (position - 1) * n_states, n_states)
-        scores, factor = part(unary, row_at(sweep.unary, position - 1) * n_labels, n_labels), share / total
-        for older in range(n_middles):
-            for label in range(n_labels):
-                state = np.uint64(older * n_labels + label)
-                before[state] = forward[state] * factor * scores[label]
-        if mode >= SHARED_TABLES:
-            _add_outer_product(layout, before, after, bare, slot)
+        slot = table = table_at(layout, sequence, position - layout.starts[sequence])
+        if mode == EACH_WINDOW:
+            slot = position - first
+        elif mode == BY_SEQUENCE:
+            slot = sequence - first_sequence
+        size = n_states * n_labels
+        window = part(windows, slot * size, size)
+        if not _weigh_before(meeting, position, share, total, before):
+            _window_on_logs(meeting, position, table, share, window, before, after)
+        elif mode >= SHARED_TABLES:
+            _add_outer_product(layout, before, after, products, slot)
         else:
-            _set_window(
-                n_labels, n_middles, before, after, sweep.tables.plain[table * n_states * n_labels :], windows[start:]
-            )
+            scores = part(meeting.sweep.tables.plain, table * size, size)
+            _set_window(layout, before, after, scores, window)
 
 
 @helper(inline=True)
-def _add_outer_product(layout: Layout, before: Floats, after: Floats, totals: Floats, table: int) -> None:
+def _labels(meeting: Meeting, position: int, share: float, out: Floats, after: Floats) -> float:
+    """One position's marginals, and in `after` its unary scores times its backward message.
+
+    Return the total that they were divided by, or zero if plain numbers will not do.
+    """
+    sweep, ahead, behind = meeting.sweep, meeting.ahead, meeting.behind
+    n_labels, n_middles = sizes(sweep.layout)
+    n_states = n_labels * n_middles
+    forward = part(ahead.values, position * n_states, n_states)
+    backward = part(behind.values, position * n_states, n_states)
+    unary = part(sweep.unary.rows.plain, row_at(sweep.unary, position) * n_labels, n_labels)
+    total = 0.0
+    for label in range(n_labels):
+        weight = 0.0
+        for older in range(n_middles):
+            state = np.uint64(older * n_labels + label)
+            after[state] = unary[label] * backward[state]
+            weight += forward[state] * after[state]
+        out[label] = weight
+        total += weight
+    if ahead.in_logs[position] or behind.in_logs[position] or total < SAFE_TOTAL:
+        return 0.0
+    factor = share / total
+    for label in range(n_labels):
+        out[label] *= factor
+    return total
+
+
+@helper(inline=True)
+def _weigh_before(
+    meeting: Meeting, position: int, share: float, total: float, before: Floats
+) -> bool:
+    """before = forward(t-1) * unary(t-1) * share / the window's total, if plain numbers will do."""
+    sweep, ahead = meeting.sweep, meeting.ahead
+    if ahead.shifts[position]:
+        total *= math.exp(ahead.shifts[position])
+    if ahead.in_logs[position - 1] or total < SAFE_TOTAL:
+        return False
+    n_labels, n_middles = sizes(sweep.layout)
+    forward = part(ahead.values, (position - 1) * len(before), len(before))
+    unary = part(sweep.unary.rows.plain, row_at(sweep.unary, position - 1) * n_labels, n_labels)
+    factor = share / total
+    for older in range(n_middles):
+        for label in range(n_labels):
+            state = np.uint64(older * n_labels + label)
+            before[state] = forward[state] * factor * unary[label]
+    return True
+
+
+@helper(inline=True)
+def _add_outer_product(
+    layout: Layout, before: Floats, after: Floats, totals: Floats, table: int
+) -> None:
     """Rows of `totals` are padded to whole lanes, and the padding is never read."""
     n_labels, n_middles = sizes(layout)
     width = whole_lanes(n_labels)
@@ -139,20 +165,27 @@ def _add_outer_product(layout: Layout, before: Floats, after: Floats, totals: Fl
                     row[label] += weight * after[np.uint64(middle * n_labels + label)]
                 continue
             for label in range(0, n_labels, WIDTH):
-                store(row, label, plus_product(load(row, label), splat(weight), load(after, middle * n_labels + label)))
+                store(
+                    row,
+                    label,
+                    plus_product(
+                        load(row, label), splat(weight), load(after, middle * n_labels + label)
+                    ),
+                )
 
 
 @helper(inline=True)
-def _set_window(n_labels: int, n_middles: int, before: Floats, after: Floats, table: Floats, window: Floats) -> None:
+def _set_window(
+    layout: Layout, before: Floats, after: Floats, table: Floats, window: Floats
+) -> None:
+    n_labels, n_middles = sizes(layout)
     for middle in range(n_middles):
+        added = part(after, middle * n_labels, n_labels)
         for dropped in range(n_labels):
             start = (middle * n_labels + dropped) * n_labels
-            weight, added, scores, row = (
-                before[dropped * n_middles + middle],
-                after[middle * n_labels :],
-                table[start:],
-                window[start:],
-            )
+            weight = before[dropped * n_middles + middle]
+            scores = part(table, start, n_labels)
+            row = part(window, start, n_labels)
             for label in range(n_labels):
                 row[label] = weight * added[label] * scores[label]
 
@@ -160,11 +193,10 @@ def _set_window(n_labels: int, n_middles: int, before: Floats, after: Floats, ta
 @helper(inline=True)
 def _log_with_unary(sweep: Sweep, messages: Messages, position: int, out: Floats) -> None:
     n_labels = sweep.layout.n_labels
+    n_states = n_labels * sweep.layout.n_middles
     scores = sweep.unary.rows.logs[row_at(sweep.unary, position) * n_labels :]
-    for state in range(n_labels * sweep.layout.n_middles):
-        out[state] = (
-            _log_message(messages, position, state, n_labels * sweep.layout.n_middles) + scores[state % n_labels]
-        )
+    for state in range(n_states):
+        out[state] = _log_message(messages, position, state, n_states) + scores[state % n_labels]
 
 
 @helper(inline=True)
@@ -175,12 +207,12 @@ def _log_message(messages: Messages, position: int, state: int, n_states: int) -
 
 @helper()
 def _labels_on_logs(
-    sweep: Sweep, ahead: Messages, behind: Messages, position: int, share: float, out: Floats, logs: Floats
+    meeting: Meeting, position: int, share: float, out: Floats, logs: Floats
 ) -> None:
-    _log_with_unary(sweep, ahead, position, logs)
+    _log_with_unary(meeting.sweep, meeting.ahead, position, logs)
     top = -math.inf
     for state in range(len(logs)):
-        logs[state] += _log_message(behind, position, state, len(logs))
+        logs[state] += _log_message(meeting.behind, position, state, len(logs))
         top = max(top, logs[state])
     out[:] = total = 0.0
     for state in range(len(logs)):
@@ -193,9 +225,7 @@ def _labels_on_logs(
 
 @helper()
 def _window_on_logs(
-    sweep: Sweep,
-    ahead: Messages,
-    behind: Messages,
+    meeting: Meeting,
     position: int,
     table: int,
     share: float,
@@ -203,21 +233,23 @@ def _window_on_logs(
     before: Floats,
     after: Floats,
 ) -> None:
-    """Add one window's probabilities: a pass for the greatest term, one for the total, one to write."""
+    """Add one window's probabilities: a pass for the greatest term, one to total, one to write."""
+    sweep = meeting.sweep
     n_labels, n_middles = sweep.layout.n_labels, sweep.layout.n_middles
-    _log_with_unary(sweep, ahead, position - 1, before)
-    _log_with_unary(sweep, behind, position, after)
-    scores = sweep.tables.logs[table * n_middles * n_labels * n_labels :]
+    _log_with_unary(sweep, meeting.ahead, position - 1, before)
+    _log_with_unary(sweep, meeting.behind, position, after)
+    scores = sweep.tables.logs[table * len(window) :]
     top, total = -math.inf, 0.0
     for stage in range(3):
         for middle in range(n_middles):
             for dropped in range(n_labels):
                 for label in range(n_labels):
                     entry = (middle * n_labels + dropped) * n_labels + label
-                    term = before[dropped * n_middles + middle] + scores[entry] + after[middle * n_labels + label]
+                    term = before[dropped * n_middles + middle] + scores[entry]
+                    term += after[middle * n_labels + label]
                     if stage == 0:
                         top = max(top, term)
                     elif stage == 1:
-                        total += math.exp(term - top) if term - top > -50.0 else 0.0
-                    elif term - top > -750.0:
+                        total += math.exp(term - top) if term - top > LOG_NEGLIGIBLE else 0.0
+                    elif term - top > LOG_UNDERFLOW:
                         window[entry] += math.exp(term - top) / total * share

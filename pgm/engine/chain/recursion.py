@@ -2,11 +2,11 @@
 
     next message(j) = add over i of  message(i) * unary(i) * table(i, j).
 
-Forward under sum-product this is the forward algorithm, under max-product Viterbi, and with the tables
-transposed the backward algorithm.
+Forward under sum-product this is the forward algorithm, under max-product Viterbi, and with the
+tables transposed the backward algorithm.
 
-Sums run on plain numbers. A step stands if no product could have underflowed, or if every entry of its
-result is too large to have felt that; otherwise it is done again on logs.
+Sums run on plain numbers. A step stands if no product could have underflowed, or if every entry of
+its result is too large to have felt that; otherwise it is done again on logs.
 """
 
 import math
@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm.engine.chain.trellis import (
+from pgm.engine.chain.layout import (
     FORWARD,
     Layout,
     Messages,
-    Rows,
+    ScoreRows,
     Unary,
     row_at,
     sequence_at,
@@ -26,15 +26,29 @@ from pgm.engine.chain.trellis import (
     stop_row,
     table_at,
 )
-from pgm.engine.jit import helper, kernel
-from pgm.engine.lanes import WIDTH, accumulate, load, part, splat, store
-from pgm.engine.ragged import Floats
-from pgm.engine.scaling import LOG_PLAIN_SPREAD, extremes, settle_logs
-from pgm.engine.semirings import LOG_MAX, LOG_SUM, PLAIN_SUM, SAFE_PRODUCT, add, log_of, multiply, zero
+from pgm.engine.numerics import (
+    GREATEST_TOP,
+    LEAST_TOP,
+    LOG_PLAIN_SPREAD,
+    LOG_SAFE_PRODUCT,
+    SAFE_PRODUCT,
+)
+from pgm.engine.running.scaling import extremes, settle_logs
+from pgm.engine.semirings import (
+    LOG_MAX,
+    LOG_SUM,
+    PLAIN_SUM,
+    accumulate,
+    add,
+    log_of,
+    multiply,
+    zero,
+)
+from pgm.runtime.jit import helper, kernel
+from pgm.runtime.lanes import WIDTH, load, part, splat, store
+from pgm.runtime.ragged import Floats
 
-_LOW, _HIGH = 2.0**-24, 2.0**24  # a message is rescaled when its greatest entry leaves this range
 _MOST_IN_REGISTERS = 100
-_LOG_SAFE_PRODUCT = math.log(SAFE_PRODUCT)
 
 
 class Sweep(NamedTuple):
@@ -42,131 +56,164 @@ class Sweep(NamedTuple):
 
     layout: Layout
     direction: int
-    tables: Rows  # each as [middle labels, the label dropped, the label added]
-    ends: Rows  # over states: the start, and then the stops
+    tables: ScoreRows  # each as [middle labels, the label dropped, the label added]
+    ends: ScoreRows  # over states: the start, and then the stops
     unary: Unary
 
 
-@kernel(allocates=True)
-def sum_sweep(sweep: Sweep, first: int, last: int, carried: Floats, out: Messages, totals: Floats) -> None:
-    """Pass messages over the positions from `first` up to `last`, adding each sequence's log Z to `totals`.
+class Stretch(NamedTuple):
+    """The positions from `first` up to `last`.
 
-    `out` has a row a position, or one row for the last message alone. A forward sweep may start inside
-    a sequence from the `carried` log message, and end inside one with only its scale added.
+    A forward sweep may start inside a sequence, from the `carried` log message, and may end inside
+    one, with only its scale added to the total.
     """
-    _sweep(PLAIN_SUM, sweep, first, last, carried, out, totals)
+
+    first: int
+    last: int
+    carried: Floats
+
+
+class _Vectors(NamedTuple):
+    message: Floats
+    weighted: Floats  # the message times its unary scores
+    result: Floats
 
 
 @kernel(allocates=True)
-def max_sweep(sweep: Sweep, first: int, last: int, carried: Floats, out: Messages, totals: Floats) -> None:
+def sum_sweep(sweep: Sweep, stretch: Stretch, out: Messages, totals: Floats) -> None:
+    """Pass messages over a stretch, adding each sequence's log Z to `totals`.
+
+    `out` has a row a position, or one row for the last message alone.
+    """
+    _sweep(PLAIN_SUM, sweep, stretch, out, totals)
+
+
+@kernel(allocates=True)
+def max_sweep(sweep: Sweep, stretch: Stretch, out: Messages, totals: Floats) -> None:
     """As `sum_sweep`, with each sequence's best log score for a total."""
-    _sweep(LOG_MAX, sweep, first, last, carried, out, totals)
+    _sweep(LOG_MAX, sweep, stretch, out, totals)
 
 
 @helper(inline=True, allocates=True)
-def _sweep(semiring: int, sweep: Sweep, first: int, last: int, carried: Floats, out: Messages, totals: Floats) -> None:
+def _sweep(semiring: int, sweep: Sweep, stretch: Stretch, out: Messages, totals: Floats) -> None:
     scratch = np.empty(3 * (sweep.layout.n_labels * sweep.layout.n_middles + WIDTH))
     starts = sweep.layout.starts
-    sequence = sequence_at(sweep.layout, first)
-    while starts[sequence] < last:
+    sequence = sequence_at(sweep.layout, stretch.first)
+    while starts[sequence] < stretch.last:
         if starts[sequence] < starts[sequence + 1]:
-            totals[sequence] += _one_sequence(semiring, sweep, sequence, first, last, carried, out, scratch)
+            totals[sequence] += _one_sequence(semiring, sweep, sequence, stretch, out, scratch)
         sequence += 1
 
 
 @helper(inline=True)
 def _one_sequence(
-    semiring: int,
-    sweep: Sweep,
-    sequence: int,
-    first: int,
-    last: int,
-    carried: Floats,
-    out: Messages,
-    scratch: Floats,
+    semiring: int, sweep: Sweep, sequence: int, stretch: Stretch, out: Messages, scratch: Floats
 ) -> float:
-    layout, tables, unary = sweep.layout, sweep.tables, sweep.unary.rows
-    n_labels, n_middles = sizes(layout)
-    n_states, is_forward = n_labels * n_middles, sweep.direction == FORWARD
-    room = n_states + WIDTH
-    message, weighted, result = part(scratch, 0, n_states), part(scratch, room, room), part(scratch, 2 * room, room)
+    layout, is_forward = sweep.layout, sweep.direction == FORWARD
+    vectors = _vectors_in(scratch, layout)
+    message = vectors.message
     begin, end = layout.starts[sequence], layout.starts[sequence + 1]
-    low, high = max(begin, first), min(end, last)
-    stop = stop_row(layout, sequence)
-    shift, in_logs = _open(
-        semiring, sweep.ends, 0 if is_forward else stop, carried if low > begin else carried[:0], message
-    )
-    keeps_all = len(out.values) > n_states
-    total = 0.0
+    low, high = max(begin, stretch.first), min(end, stretch.last)
+    near, far = (0, stop_row(layout, sequence)) if is_forward else (stop_row(layout, sequence), 0)
+
+    carried = stretch.carried if low > begin else stretch.carried[:0]
+    shift, in_logs = _open(semiring, sweep.ends, near, carried, message)
+    log_scale = 0.0
     for count in range(high - low):
         position = low + count if is_forward else high - 1 - count
-        slot = position - sweep.unary.first if keeps_all else 0
-        kept = part(out.values, slot * n_states, n_states)
-        for state in range(n_states):
-            kept[state] = message[state]
-        if semiring == PLAIN_SUM:
-            out.in_logs[slot], out.shifts[slot] = in_logs, shift
-            total += shift
-            if len(out.scales):
-                out.scales[slot] = total
+        slot = position - sweep.unary.first if len(out.values) > len(message) else 0
+        log_scale += shift
+        _record(semiring, message, in_logs, shift, log_scale, out, slot)
         row = row_at(sweep.unary, position)
         if count == high - low - 1:
             if high == end:
-                total += _close(semiring, message, in_logs, unary, row, n_labels, sweep.ends, stop if is_forward else 0)
+                log_scale += _close(semiring, sweep, message, in_logs, row, far)
             break
         table = table_at(layout, sequence, position - begin + is_forward) if layout.order else -1
         if semiring == LOG_MAX:
-            _step(LOG_MAX, sweep, message, unary.logs, row, tables.logs, table, weighted, result)
-            continue
-        tops = unary.tops[row] + (tables.tops[table] if table >= 0 else 0.0)
-        total += tops
-        if not in_logs:
-            _step(
-                PLAIN_SUM,
-                sweep,
-                message,
-                unary.plain,
-                row,
-                tables.plain,
-                table,
-                weighted,
-                result,
-            )
-            least = greatest = message[0]
-            for state in range(1, n_states):
-                least, greatest = min(least, message[state]), max(greatest, message[state])
-            if least >= SAFE_PRODUCT or _was_safe(kept, unary.floors[row], tables, table):
-                shift = _rescale(message, greatest) if greatest > _HIGH or 0.0 < greatest < _LOW else 0.0
-                continue
-            for state in range(n_states):
-                message[state] = log_of(kept[state])
-        shift, in_logs = _step_on_logs(sweep, message, row, table, weighted, result)
-        shift -= tops
-    return total
+            _step(LOG_MAX, sweep, row, table, vectors)
+        else:
+            tops = sweep.unary.rows.tops[row] + (sweep.tables.tops[table] if table >= 0 else 0.0)
+            log_scale += tops
+            recorded = part(out.values, slot * len(message), len(message))
+            shift, in_logs = _safe_sum_step(sweep, row, table, vectors, in_logs, recorded, tops)
+    return log_scale
 
 
 @helper(inline=True)
-def _step(
+def _vectors_in(scratch: Floats, layout: Layout) -> _Vectors:
+    n_labels, n_middles = sizes(layout)
+    n_states = n_labels * n_middles
+    room = n_states + WIDTH
+    weighted, result = part(scratch, room, room), part(scratch, 2 * room, room)
+    return _Vectors(part(scratch, 0, n_states), weighted, result)
+
+
+@helper(inline=True)
+def _record(
     semiring: int,
-    sweep: Sweep,
     message: Floats,
-    unary: Floats,
-    row: int,
-    tables: Floats,
-    table: int,
-    weighted: Floats,
-    result: Floats,
+    in_logs: bool,
+    shift: float,
+    log_scale: float,
+    out: Messages,
+    slot: int,
 ) -> None:
-    """Replace the message by the next one. Without a table (order 0), all that passes on is its total."""
-    (n_labels, n_middles), is_forward = sizes(sweep.layout), sweep.direction == FORWARD
-    scores, size = part(unary, row * n_labels, n_labels), n_labels * n_labels
+    values = part(out.values, slot * len(message), len(message))
+    for state in range(len(message)):
+        values[state] = message[state]
+    if semiring == PLAIN_SUM:
+        out.in_logs[slot], out.shifts[slot] = in_logs, shift
+        if len(out.scales):
+            out.scales[slot] = log_scale
+
+
+@helper(inline=True)
+def _safe_sum_step(
+    sweep: Sweep,
+    row: int,
+    table: int,
+    vectors: _Vectors,
+    in_logs: bool,
+    before: Floats,
+    tops: float,
+) -> tuple[float, bool]:
+    """On plain numbers if that loses nothing. Return the shift, and whether it ends in logs."""
+    message = vectors.message
+    if not in_logs:
+        _step(PLAIN_SUM, sweep, row, table, vectors)
+        least = greatest = message[0]
+        for state in range(1, len(message)):
+            least = min(least, message[state])
+            greatest = max(greatest, message[state])
+        if least >= SAFE_PRODUCT or _was_safe(sweep, before, row, table):
+            has_drifted = greatest > GREATEST_TOP or 0.0 < greatest < LEAST_TOP
+            return _rescale(message, greatest) if has_drifted else 0.0, False
+        for state in range(len(message)):
+            message[state] = log_of(before[state])
+    shift, in_logs = _step_on_logs(sweep, row, table, vectors)
+    return shift - tops, in_logs
+
+
+@helper(inline=True)
+def _step(semiring: int, sweep: Sweep, row: int, table: int, vectors: _Vectors) -> None:
+    """Replace the message by the next. Without a table (order 0), only its total passes on."""
+    layout, (message, weighted, result) = sweep.layout, vectors
+    n_labels, n_middles = sizes(layout)
+    size, is_forward = n_labels * n_labels, sweep.direction == FORWARD
+    unary = sweep.unary.rows.plain if semiring == PLAIN_SUM else sweep.unary.rows.logs
+    tables = sweep.tables.plain if semiring == PLAIN_SUM else sweep.tables.logs
+    scores = part(unary, row * n_labels, n_labels)
     if n_middles == 1:
         for label in range(n_labels):
             weighted[label] = multiply(semiring, message[label], scores[label])
         if table >= 0:
-            _times_table(semiring, sweep.layout, weighted, part(tables, table * size, size + WIDTH), result)
+            block = part(tables, table * size, size + WIDTH)
+            _times_table(semiring, layout, weighted, block, result)
         else:
-            result[:n_labels] = _total(semiring, weighted[:n_labels])
+            total = _total(semiring, part(weighted, 0, n_labels))
+            for label in range(n_labels):
+                result[label] = total
         for label in range(n_labels):
             message[label] = result[label]
         return
@@ -178,20 +225,26 @@ def _step(
             weighted[place] = multiply(semiring, message[state], scores[newest])
     for middle in range(n_middles):
         block = part(tables, (table * n_middles + middle) * size, size + WIDTH)
-        _times_table(semiring, sweep.layout, part(weighted, middle * n_labels, n_labels), block, result)
+        _times_table(semiring, layout, part(weighted, middle * n_labels, n_labels), block, result)
         for label in range(n_labels):
-            message[middle * n_labels + label if is_forward else label * n_middles + middle] = result[label]
+            state = middle * n_labels + label if is_forward else label * n_middles + middle
+            message[state] = result[label]
 
 
 @helper(inline=True)
 def _times_table(semiring: int, layout: Layout, vector: Floats, table: Floats, out: Floats) -> None:
-    """out(j) = add over i of vector(i) * table(i, j). Lanes past n hold rubbish that is never read."""
+    """out(j) = add over i of vector(i) * table(i, j).
+
+    Lanes past n hold rubbish that is never read.
+    """
     n = sizes(layout)[0]
     if semiring == LOG_SUM or n <= 4:
         for j in range(n):
             total = multiply(semiring, vector[0], table[j])
             for i in range(1, n):
-                total = add(semiring, total, multiply(semiring, vector[i], table[np.uint64(i * n + j)]))
+                total = add(
+                    semiring, total, multiply(semiring, vector[i], table[np.uint64(i * n + j)])
+                )
             out[j] = total
         return
     nothing, j = splat(zero(semiring)), 0
@@ -224,18 +277,17 @@ def _times_table(semiring: int, layout: Layout, vector: Floats, table: Floats, o
 
 
 @helper()
-def _step_on_logs(
-    sweep: Sweep, message: Floats, row: int, table: int, weighted: Floats, result: Floats
-) -> tuple[float, bool]:
-    _step(LOG_SUM, sweep, message, sweep.unary.rows.logs, row, sweep.tables.logs, table, weighted, result)
-    shift, floor = settle_logs(message)
+def _step_on_logs(sweep: Sweep, row: int, table: int, vectors: _Vectors) -> tuple[float, bool]:
+    _step(LOG_SUM, sweep, row, table, vectors)
+    shift, floor = settle_logs(vectors.message)
     return shift, floor == 0.0
 
 
 @helper(inline=True)
-def _was_safe(message: Floats, unary_floor: float, tables: Rows, table: int) -> bool:
-    floor = math.log(extremes(message, 0.0)[0]) + unary_floor + (tables.floors[table] if table >= 0 else 0.0)
-    return bool(floor >= _LOG_SAFE_PRODUCT)
+def _was_safe(sweep: Sweep, message: Floats, row: int, table: int) -> bool:
+    """Whether no product of the step could have underflowed."""
+    floor = math.log(extremes(message, 0.0)[0]) + sweep.unary.rows.floors[row]
+    return bool(floor + (sweep.tables.floors[table] if table >= 0 else 0.0) >= LOG_SAFE_PRODUCT)
 
 
 @helper(inline=True)
@@ -247,7 +299,9 @@ def _rescale(message: Floats, greatest: float) -> float:
 
 
 @helper()
-def _open(semiring: int, ends: Rows, row: int, carried: Floats, message: Floats) -> tuple[float, bool]:
+def _open(
+    semiring: int, ends: ScoreRows, row: int, carried: Floats, message: Floats
+) -> tuple[float, bool]:
     """Set the first message, and return its shift and whether it is in logs."""
     start = row * len(message)
     is_plain = semiring == PLAIN_SUM and len(carried) == 0 and ends.floors[row] >= LOG_PLAIN_SPREAD
@@ -264,15 +318,20 @@ def _open(semiring: int, ends: Rows, row: int, carried: Floats, message: Floats)
 
 @helper()
 def _close(
-    semiring: int, message: Floats, in_logs: bool, unary: Rows, row: int, n_labels: int, ends: Rows, end: int
+    semiring: int, sweep: Sweep, message: Floats, in_logs: bool, row: int, end: int
 ) -> float:
     """The log total of the last message, times its unary scores and the far end's."""
+    unary, ends, n_labels = sweep.unary.rows, sweep.ends, sweep.layout.n_labels
     scores, far = row * n_labels, end * len(message)
     if not in_logs:
         total = 0.0
         for older in range(0, len(message), n_labels):
             for label in range(n_labels):
-                total += message[older + label] * unary.plain[scores + label] * ends.plain[far + older + label]
+                total += (
+                    message[older + label]
+                    * unary.plain[scores + label]
+                    * ends.plain[far + older + label]
+                )
         if total >= SAFE_PRODUCT:
             return float(math.log(total) + unary.tops[row] + ends.tops[end])
     total = -math.inf

@@ -1,0 +1,314 @@
+"""Gaussian emissions."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, Self
+
+import numpy as np
+
+from pgm.chains.emissions.kind import Parametric, Refit
+from pgm.chains.emissions.points import coordinates_in, read_points, spread_out
+from pgm.documents import Document, Reader, Spelling, labels_in
+from pgm.engine.chain.chain_run import RowSource
+from pgm.errors import InvalidModel, InvalidQuestion
+from pgm.factors.aligning import aligned, carries_labels, labels_along, n_axes
+from pgm.factors.checks import as_floats
+from pgm.factors.coding import Marks
+from pgm.factors.factor import Entries
+from pgm.factors.variable import Name, State, Variable
+from pgm.runtime.jit import kernel
+from pgm.runtime.ragged import Bools, Floats, Ints
+
+# One point alone would shrink a fitted variance to zero. The floor is the lesser of these shares:
+# of the data's variance, and of the squared gap between neighbouring values, which outliers leave
+# alone.
+_SHARE_OF_VARIANCE, _SHARE_OF_GAP = 1e-9, 1e-3
+_LEAST_CORRELATION_GAP = 1e-12  # so that a covariance matrix stays invertible in floats
+
+
+class Gaussian(Parametric):
+    """A normal distribution for each of K states.
+
+    `means` is K, or K x D for vectors. `variances` has the same shape, or is K x D x D for full
+    covariances. A NaN in an observation is a missing coordinate. If the coordinates have names, as
+    the columns of `means` or in `coordinates`, a frame of observations is read by those.
+    """
+
+    document_keys = ("means", "variances", "coordinates")
+    states: tuple[State, ...] | None = None  # if the parameters were labelled
+    coordinates: tuple[Name, ...] | None = None
+
+    def __init__(
+        self, means: Entries, variances: Entries, coordinates: Iterable[Name] | None = None
+    ) -> None:
+        if coordinates is not None:
+            self.coordinates = Variable("coordinate", coordinates).states
+        if carries_labels(means) or carries_labels(variances):
+            means, variances = self._by_label(means, variances)
+        self._means = as_floats(means, "means")
+        self._variances = as_floats(variances, "variances")
+        shape = self._means.shape
+        if len(shape) not in (1, 2) or 0 in shape or not np.isfinite(self._means).all():
+            raise InvalidModel("means must be finite, with a number or a vector for each state")
+        self._is_full = len(shape) == 2 and self._variances.shape == (*shape, shape[1])
+        if self._variances.shape != shape and not self._is_full:
+            raise InvalidModel(
+                f"variances has the shape {self._variances.shape} but needs {shape}, "
+                "or a matrix a state"
+            )
+        self._centres = self._means.reshape(shape[0], -1)
+        if self.coordinates is not None and len(self.coordinates) != self._centres.shape[1]:
+            raise InvalidModel(
+                f"{len(self.coordinates)} coordinates are named, "
+                f"but the means have {self._centres.shape[1]}"
+            )
+        self._spreads = self._variances if self._is_full else self._variances.reshape(shape[0], -1)
+        for state, spread in enumerate(self._spreads):
+            is_positive = _is_covariance if self._is_full else lambda each: each.min() > 0.0
+            if not (np.isfinite(spread).all() and is_positive(spread)):
+                rule = "symmetric and positive definite" if self._is_full else "finite and positive"
+                raise InvalidModel(f"the variance of state {state} must be {rule}")
+
+    def _by_label(self, means: Any, variances: Any) -> tuple[Any, Any]:
+        labelled = means if carries_labels(means) else variances
+        states, *others = labels_along(range(n_axes(labelled)), labelled, "means", by_name=False)
+        self.states = None if isinstance(states, int) else tuple(states)
+        if others and not isinstance(others[0], int):
+            self.coordinates = self.coordinates or tuple(others[0])
+        axes = [
+            Variable("state", states),
+            *(Variable(axis, self.coordinates or others[0]) for axis in "xy" if others),
+        ]
+        return (
+            aligned(axes[: n_axes(means)], means, "means", by_name=False),
+            aligned(axes[: n_axes(variances)], variances, "variances", by_name=False),
+        )
+
+    def in_order_of(self, hidden: Variable) -> "Gaussian":
+        """With a row for each of an HMM's states."""
+        if len(self._means) != hidden.size:
+            raise InvalidModel(f"there are {hidden.size} states but {len(self._means)} means")
+        if self.states is None:
+            return self
+        order = aligned([hidden], dict(zip(self.states, range(hidden.size), strict=True)), "means")
+        return Gaussian(self._means[order], self._variances[order], self.coordinates)
+
+    @classmethod
+    def guesses(
+        cls, x: Any, marks: Marks, hidden: Variable, random: np.random.Generator
+    ) -> Iterator[Self]:
+        points = read_points(x, marks)
+        is_listed = isinstance(x, list | tuple)
+        is_scalar = all(np.ndim(each) == 0 for each in x[:99]) if is_listed else np.ndim(x) == 1
+        while True:
+            means, variances = spread_out(points, hidden.size, random)
+            shape = (hidden.size,) if is_scalar and points.shape[1] == 1 else means.shape
+            yield cls(means.reshape(shape), variances.reshape(shape), coordinates_in(x))
+
+    def as_document(self, spell: Spelling) -> Document:
+        named = {} if self.coordinates is None else {"coordinates": spell(self.coordinates)}
+        return {**named, "means": self.means, "variances": self.variances}
+
+    @classmethod
+    def from_document(cls, document: Document, reader: Reader, hidden: Variable) -> Self:
+        named = labels_in(document["coordinates"]) if "coordinates" in document else None
+        return cls(reader.array(document["means"]), reader.array(document["variances"]), named)
+
+    @property
+    def means(self) -> Floats:
+        """A copy, shaped as given."""
+        return self._means.copy()
+
+    @property
+    def variances(self) -> Floats:
+        """A copy, shaped as given."""
+        return self._variances.copy()
+
+    def __repr__(self) -> str:
+        return f"Gaussian(means={self._means.tolist()}, variances={self._variances.tolist()})"
+
+    def read(self, x: Any, marks: Marks) -> Floats:
+        n_dimensions = self._centres.shape[1]
+        if self.coordinates is not None and (columns := coordinates_in(x)) is not None:
+            x = x[[columns[Variable("column", columns).index(name)] for name in self.coordinates]]
+        points = read_points(x, marks)
+        if len(points) and points.shape[1] != n_dimensions:
+            raise InvalidQuestion(
+                f"an observation has {points.shape[1]} coordinates, "
+                f"but the means have {n_dimensions}"
+            )
+        return points.reshape(-1, n_dimensions)
+
+    def log_likelihoods(self, observed: Floats) -> tuple[RowSource, None]:
+        return _Densities(self, observed), None
+
+    def log_densities(self, points: Floats) -> Floats:
+        """T x K log densities of each point's known coordinates."""
+        out = np.zeros((len(points), len(self._centres)))
+        if not self._is_full:
+            add_densities = _add_log_densities.compiled_if_slower_than(
+                1e-6 * out.size * points.shape[1]
+            )
+            spreads = self._spreads.T.copy()
+            add_densities(
+                points, self._centres.T.copy(), spreads**-0.5, np.log(2 * math.pi * spreads), out
+            )
+            return out
+        for rows, known in _patterns(points):
+            seen = points[np.ix_(rows, known)]
+            for state, centre in enumerate(self._centres):
+                spread = self._spreads[state]
+                root = np.linalg.cholesky(spread[np.ix_(known, known)])
+                whitened = (seen - centre[known]) @ np.linalg.inv(root).T
+                log_volume = np.log(2 * math.pi * root.diagonal() ** 2).sum()
+                out[rows, state] = -0.5 * (np.einsum("ij,ij->i", whitened, whitened) + log_volume)
+        return out
+
+    def sample(self, states: Ints, random: np.random.Generator) -> Floats:
+        """An observation for each of these state numbers."""
+        noise = random.standard_normal((len(states), self._centres.shape[1]))
+        for state, spread in enumerate(self._spreads):
+            noise[states == state] @= (
+                np.linalg.cholesky(spread).T if self._is_full else np.diag(np.sqrt(spread))
+            )
+        return (self._centres[states] + noise).reshape(len(states), *self._means.shape[1:])
+
+    def refitter(self, observed: Floats, pseudocount: float) -> Refit:
+        floors = cache(lambda: np.array([_least_variance(column) for column in observed.T]))
+        return lambda emissions, weights: emissions._refitted(observed, weights, floors())
+
+    def _refitted(self, observed: Floats, weights: Floats, floors: Floats) -> "Gaussian":
+        centres, spreads = (self._refit_full if self._is_full else self._refit_diagonal)(
+            observed, weights, floors
+        )
+        return Gaussian(
+            centres.reshape(self._means.shape),
+            spreads.reshape(self._variances.shape),
+            self.coordinates,
+        )
+
+    def _refit_diagonal(
+        self, points: Floats, weights: Floats, floors: Floats
+    ) -> tuple[Floats, Floats]:
+        add_moments = _add_moments.compiled_if_slower_than(4e-6 * weights.size * points.shape[1])
+        centres = self._centres.T.copy()
+        # The second pass takes squares about the new means, so that nothing cancels.
+        for _ in range(2):
+            counts, sums, squares = moments = np.zeros((3, *centres.shape))
+            add_moments(points, weights, centres, moments)
+            centres += np.divide(sums, counts, out=np.zeros_like(sums), where=counts > 0.0)
+        spreads = np.divide(squares, counts, out=self._spreads.T.copy(), where=counts > 0.0)
+        # A variance that starts below the floor is not raised to it, which could lower the
+        # likelihood.
+        return centres.T, np.maximum(spreads.T, np.minimum(floors, self._spreads))
+
+    def _refit_full(self, points: Floats, weights: Floats, floors: Floats) -> tuple[Floats, Floats]:
+        centres = self._centres.copy()
+        spreads = self._spreads.copy()
+        patterns = list(_patterns(points))
+        for state, weight in enumerate(weights.T * ~np.isnan(points).all(axis=1)):
+            if weight.sum() == 0.0:
+                continue
+            # A missing coordinate counts as its expectation given the known ones, with its
+            # uncertainty.
+            filled = np.nan_to_num(points - centres[state])
+            spread = spreads[state]
+            uncertainty = np.zeros(spreads.shape[1:])
+            for rows, known in patterns:
+                if not known.all():
+                    gain = np.linalg.solve(spread[np.ix_(known, known)], spread[known])
+                    filled[rows] = filled[np.ix_(rows, known)] @ gain
+                    uncertainty += weight[rows].sum() * (spread - spread[:, known] @ gain)
+            shift = weight @ filled / weight.sum()
+            filled -= shift
+            centres[state] += shift
+            scatter = ((filled.T * weight) @ filled + uncertainty) / weight.sum()
+            spreads[state] = min(_floored(scatter, floors), spread, key=partial(_misfit, scatter))
+        return centres, spreads
+
+
+@dataclass(frozen=True)
+class _Densities:
+    """Computes rows when asked, so that a long sequence need not hold them all."""
+
+    emissions: Gaussian
+    points: Floats
+
+    def __getitem__(self, rows: slice, /) -> Floats:
+        return self.emissions.log_densities(self.points[rows])
+
+
+def _least_variance(column: Floats) -> float:
+    distinct = np.unique(column[~np.isnan(column)])
+    if len(distinct) < 2:
+        return _SHARE_OF_VARIANCE
+    usual_gap = np.quantile(np.diff(distinct), 0.5, method="lower")
+    floor = min(_SHARE_OF_VARIANCE * np.nanvar(column), _SHARE_OF_GAP * usual_gap**2)
+    return max(float(floor), np.finfo(float).tiny)
+
+
+def _floored(scatter: Floats, floors: Floats) -> Floats:
+    """The nearest covariance that is no narrower than the floors in any direction."""
+    widths = np.sqrt(np.maximum(floors, _LEAST_CORRELATION_GAP * scatter.diagonal()))
+    unit = np.outer(widths, widths)
+    values, vectors = np.linalg.eigh(scatter / unit)
+    floored: Floats = (
+        scatter if values[0] >= 1.0 else (vectors * np.maximum(values, 1.0)) @ vectors.T * unit
+    )
+    return floored
+
+
+def _misfit(scatter: Floats, covariance: Floats) -> float:
+    """Minus twice the log-likelihood of points with this scatter, up to a constant."""
+    return float(np.linalg.slogdet(covariance)[1] + np.linalg.solve(covariance, scatter).trace())
+
+
+def _is_covariance(matrix: Floats) -> bool:
+    try:
+        scale = np.linalg.norm(np.linalg.cholesky(matrix), axis=1)
+    except np.linalg.LinAlgError:
+        return False
+    return bool((abs(matrix - matrix.T) <= 1e-8 * np.outer(scale, scale)).all())
+
+
+def _patterns(points: Floats) -> Iterator[tuple[Ints, Bools]]:
+    """The rows that have each pattern of known coordinates, if any are known."""
+    known = ~np.isnan(points)
+    if known.all():
+        yield np.arange(len(points)), np.ones(points.shape[1], np.bool_)
+        return
+    patterns, which = np.unique(known, axis=0, return_inverse=True)
+    yield from (
+        ((which == number).nonzero()[0], pattern)
+        for number, pattern in enumerate(patterns)
+        if pattern.any()
+    )
+
+
+@kernel()
+def _add_log_densities(
+    points: Floats, centres: Floats, precisions: Floats, log_volumes: Floats, out: Floats
+) -> None:
+    for position in range(len(points)):
+        for axis in range(points.shape[1]):
+            value = points[position, axis]
+            if not math.isnan(value):
+                for state in range(out.shape[1]):
+                    distance = (value - centres[axis, state]) * precisions[axis, state]
+                    out[position, state] -= 0.5 * (distance * distance + log_volumes[axis, state])
+
+
+@kernel()
+def _add_moments(points: Floats, weights: Floats, centres: Floats, moments: Floats) -> None:
+    for position in range(len(points)):
+        for axis in range(points.shape[1]):
+            value = points[position, axis]
+            if not math.isnan(value):
+                for state in range(weights.shape[1]):
+                    weight = weights[position, state]
+                    distance = value - centres[axis, state]
+                    moments[0, axis, state] += weight
+                    moments[1, axis, state] += weight * distance
+                    moments[2, axis, state] += weight * distance * distance

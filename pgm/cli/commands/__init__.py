@@ -1,0 +1,1 @@
+"""One file a command. Each has `configure(parser)` and `run(arguments)`."""

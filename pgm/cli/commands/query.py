@@ -1,0 +1,191 @@
+"""Ask a model for marginals, a joint, the argmax or the probability of the evidence."""
+
+import json
+import math
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from typing import Any
+
+from pgm.cli import options
+from pgm.cli.csv_output import answer_rows
+from pgm.errors import InvalidQuestion
+from pgm.factors.display import columns, number_text
+from pgm.factors.factor import Factor, stored_form
+from pgm.results import GraphExplanation
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_questions(parser).add_argument(
+        "--rank", action="store_true", help="what to observe next to learn about NAME"
+    )
+    parser.add_argument(
+        "--rows", metavar="CASES", help="answer for each row of a CSV file, and write CSV"
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="for the answers to --rows (default: standard output)",
+    )
+    options.add_cases(parser)
+    options.add_methods(parser)
+
+
+def add_questions(parser: ArgumentParser) -> Any:
+    """Add all that `plan` shares, and return the group of options that choose the question."""
+    options.add_model(parser)
+    parser.add_argument(
+        "names",
+        nargs="*",
+        default=[],
+        metavar="NAME",
+        help="the variables asked about (default: all)",
+    )
+    options.add_evidence(parser)
+    parser.set_defaults(question="marginals")
+    choice = parser.add_mutually_exclusive_group()
+    for flag, question, meaning in [
+        ("--joint", "marginal", "one joint table in place of a marginal for each name"),
+        ("--argmax", "argmax", "the most probable states, with any other variables summed out"),
+        (
+            "--log-partition",
+            "log_partition",
+            "the natural log of the evidence's probability, or of Z",
+        ),
+    ]:
+        choice.add_argument(
+            flag, dest="question", action="store_const", const=question, help=meaning
+        )
+    choice.add_argument("--top", type=int, metavar="K", help="the K most probable assignments")
+    options.add_engine(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON, at full precision")
+    return choice
+
+
+def run(arguments: Namespace) -> None:
+    is_plain = not (
+        arguments.rows
+        or arguments.rank
+        or arguments.top is not None
+        or arguments.question == "marginal"
+    )
+    if arguments.method != "exact" and not is_plain:
+        raise InvalidQuestion(
+            f"--method {arguments.method} answers marginals, --argmax and --log-partition, "
+            "for one case"
+        )
+    if arguments.question == "log_partition" and arguments.names:
+        raise InvalidQuestion("--log-partition is about all the variables, so it takes no names")
+    if arguments.rows:
+        if (
+            arguments.json
+            or arguments.rank
+            or arguments.top is not None
+            or arguments.question == "marginal"
+        ):
+            raise InvalidQuestion(
+                "--rows goes with marginals, --argmax or --log-partition, and writes CSV"
+            )
+        answer_rows(arguments)
+        return
+    options.refuse(arguments, ["output", *options.CASE_OPTIONS], "goes with --rows")
+    typed = options.Typed(arguments)
+    engine = typed.engine()
+    evidence = typed.evidence()
+    names = typed.names(arguments.names) or None
+    data: dict[str, Any]
+    if arguments.top is not None:
+        best = engine.top_k(arguments.top, names, **evidence)
+        data = {"top": list(map(_explanation_data, best))}
+        text = "\n\n".join(map(_explanation_text, best))
+    elif arguments.rank:
+        if names is None:
+            raise InvalidQuestion("--rank needs the name of what you want to learn about")
+        gains = {
+            str(name): gain for name, gain in engine.rank_observations(names, **evidence).items()
+        }
+        data = {"information": gains}
+        text = columns([[name, f"{gain:.6f} nats"] for name, gain in gains.items()])
+    elif arguments.question == "argmax":
+        explanation = engine.argmax(names, **evidence)
+        if arguments.method == "exact":
+            data = _explanation_data(explanation)
+            text = _explanation_text(explanation)
+        else:  # its probability would be a second approximation
+            scores = {
+                name: getattr(explanation, name) for name in ("log_score", "upper_bound", "gap")
+            }
+            data = {
+                "assignment": {str(name): state for name, state in explanation.assignment.items()},
+                **scores,
+            }
+            text = columns(
+                [[str(name), str(state)] for name, state in explanation.assignment.items()]
+            )
+            text += "\n" + ", ".join(
+                f"{name.replace('_', ' ')} {value:.6g}" for name, value in scores.items()
+            )
+    elif arguments.question == "log_partition":
+        log_z = engine.log_partition(**evidence)
+        data, text = {"log_partition": log_z}, f"{log_z:.10g}"
+    elif arguments.question == "marginal":
+        data, text = _joint(engine.marginal(names or list(typed.model.variables), **evidence))
+    else:
+        data, text = _marginals(engine.marginals(names, **evidence))
+    if arguments.method != "exact":
+        data |= {"method": arguments.method, "report": asdict(engine.report)}
+        text += f"\n{arguments.method}: {repr(engine.report).strip('<>')}"
+    print(json.dumps(_without_infinities(data), indent=2) if arguments.json else text)
+
+
+def _without_infinities(data: Any) -> Any:
+    """JSON has none, so they are null."""
+    if isinstance(data, dict):
+        return {key: _without_infinities(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return list(map(_without_infinities, data))
+    return None if isinstance(data, float) and not math.isfinite(data) else data
+
+
+def _entries(factor: Factor) -> list[str]:
+    table, in_logs = stored_form(factor)
+    return [number_text(entry, in_logs) for entry in table.ravel().tolist()]
+
+
+def _marginals(marginals: dict[Any, Factor]) -> tuple[dict[str, Any], str]:
+    rows = [
+        ["" if position else str(name), str(state), entry]
+        for name, factor in marginals.items()
+        for position, (state, entry) in enumerate(
+            zip(factor.variables[0].states, _entries(factor), strict=True)
+        )
+    ]
+    return {
+        "marginals": {str(name): factor.to_dict() for name, factor in marginals.items()}
+    }, columns(rows)
+
+
+def _joint(factor: Factor) -> tuple[dict[str, Any], str]:
+    keys = [key if len(factor.variables) != 1 else (key,) for key in factor.to_dict()]
+    rows = [[*map(str, key), entry] for key, entry in zip(keys, _entries(factor), strict=True)]
+    data = {
+        "variables": factor.names,
+        "states": [variable.states for variable in factor.variables],
+        "joint": factor.values.tolist(),
+    }
+    return data, columns([[*map(str, factor.names), "probability"], *rows])
+
+
+def _explanation_data(best: GraphExplanation) -> dict[str, Any]:
+    assignment = {str(name): state for name, state in best.assignment.items()}
+    return {
+        "assignment": assignment,
+        "log_score": best.log_score,
+        "log_probability": best.log_probability,
+    }
+
+
+def _explanation_text(best: GraphExplanation) -> str:
+    states = columns([[str(name), str(state)] for name, state in best.assignment.items()])
+    probability = number_text(best.log_probability, True)
+    return f"{states}\nprobability {probability}, log score {best.log_score:.6g}".lstrip()

@@ -1,0 +1,121 @@
+"""Train a tagger on CoNLL columns, CoNLL-U or CRFsuite's format."""
+
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from typing import Any
+
+from pgm.cli import options
+from pgm.cli.sentences import add_reading, load_tagger, tokens_of
+from pgm.errors import InvalidQuestion
+from pgm.io.corpora import CONLLU_COLUMNS, CoNLLU, read_batches
+from pgm.io.files import check_destination, save
+from pgm.taggers.attributes.templates import read_template
+from pgm.taggers.hmm_tagger import HMMTagger
+from pgm.taggers.loglinear import CRF, LogLinear
+from pgm.taggers.memm import MEMM
+from pgm.taggers.tagger import Tagger
+
+_MODELS: dict[str, type[Tagger]] = {"crf": CRF, "memm": MEMM, "hmm": HMMTagger}
+_PARAMETERS: dict[str, dict[str, Any]] = {
+    "template": {
+        "metavar": "FILE",
+        "help": "in CRF++'s syntax (default: built-in features of the first column)",
+    },
+    "c1": {"type": float, "help": "the L1 penalty (default: 0)"},
+    "c2": {"type": float, "help": "the L2 penalty (default: 1)"},
+    "markov_order": {
+        "type": int,
+        "metavar": "N",
+        "help": "0, 1 or 2 (default: 1, and 2 for an HMM)",
+    },
+    "min_freq": {"type": float, "metavar": "N", "help": "drop what is seen fewer times"},
+    "all_possible_states": {
+        "action": "store_true",
+        "help": "a weight for each attribute with every label",
+    },
+    "all_possible_transitions": {
+        "action": "store_true",
+        "help": "a weight for every pair of labels",
+    },
+    "transition_attributes": {
+        "action": "append",
+        "metavar": "START",
+        "help": "these attributes score pairs too",
+    },
+    "constraints": {"metavar": "SCHEME", "help": "IOB2, BIOES or BMES, in training and in tagging"},
+    "max_iterations": {"type": int, "metavar": "N", "help": "default: 2000"},
+    "delta": {
+        "type": float,
+        "help": "stop when ten iterations gain less than this share (default: 4e-5)",
+    },
+    "verbose": {"action": "store_true", "help": "print the objective at each iteration"},
+}
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "data", nargs="+", metavar="DATA", help="labelled files, or - for standard input"
+    )
+    parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="for the tagger")
+    parser.add_argument(
+        "--model", choices=_MODELS, default="crf", type=str.lower, help="default: crf"
+    )
+    for name, details in _PARAMETERS.items():
+        parser.add_argument(_flag(name), default=SUPPRESS, **details)
+    parser.add_argument("--warm-start", metavar="MODEL", help="start from this tagger's weights")
+    parser.add_argument(
+        "--missing", action="append", default=[], metavar="MARK", help="stands for an unknown label"
+    )
+    add_reading(parser)
+    options.add_jobs(parser)
+    options.add_max_memory(parser)
+    options.add_scheduler(parser)
+
+
+def run(arguments: Namespace) -> None:
+    tagger = _MODELS[arguments.model](max_memory=arguments.max_memory, n_jobs=arguments.jobs)  # type: ignore[call-arg]
+    given = {name: value for name, value in vars(arguments).items() if name in _PARAMETERS}
+    if arguments.warm_start:
+        given["warm_start"] = True
+    if arguments.executor is not None:
+        given["executor"] = arguments.executor
+    if strangers := given.keys() - tagger.defaults().keys():
+        raise InvalidQuestion(f"{_flag(min(strangers))} does not go with --model {arguments.model}")
+    check_destination(tagger, arguments.output)
+    template = read_template(given["template"], arguments.encoding) if "template" in given else None
+    tagger.set_params(**given | ({"template": template.text + "\n"} if template else {}))
+    if arguments.warm_start:
+        if not isinstance(earlier := load_tagger(arguments.warm_start), LogLinear):
+            raise InvalidQuestion(
+                f"{arguments.warm_start} is an HMM, which has no weights to start from"
+            )
+        tagger.learnt = earlier.learnt
+    x, y = [], []
+    for path in arguments.data:
+        for form, sentences in read_batches(path, arguments.format, arguments.encoding):
+            column = form.label_column(sentences[0], arguments.label)
+            x += tokens_of(form, sentences, template, column)
+            y += [
+                _without_marks(form.labels(each, arguments.label), arguments.missing)
+                for each in sentences
+            ]
+            if isinstance(form, CoNLLU):
+                tagger.column = CONLLU_COLUMNS[column]
+            else:  # as text if it is not the last, since it then has to be named
+                tagger.column = (
+                    column if column == form.label_column(sentences[0], None) else str(column)
+                )
+    save(tagger.fit(x, y), arguments.output)
+    summary = f"{len(x):,} sentences, {sum(map(len, x)):,} tokens, {len(tagger.classes_):,} labels"
+    if isinstance(tagger, LogLinear):
+        summary += f", {tagger.n_weights_:,} weights; {repr(tagger.report_).strip('<>')}"
+    print(summary)
+
+
+def _without_marks(labels: list[Any], missing: list[str]) -> list[Any]:
+    """In place, since the list may carry its sentence's weight."""
+    labels[:] = [None if label in missing else label for label in labels]
+    return labels
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-").replace("executor", "scheduler")

@@ -1,0 +1,61 @@
+"""Solve a task of the UAI inference competitions, and print its result format."""
+
+import math
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from pgm.cli import options
+from pgm.errors import InvalidQuestion
+from pgm.io.formats.uai import load_query
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_model(parser)
+    parser.add_argument("evidence", nargs="?", metavar="EVIDENCE", help="a UAI evidence file")
+    parser.add_argument(
+        "--task", required=True, type=str.upper, choices=["PR", "MAR", "MAP", "MPE", "MMAP"]
+    )
+    parser.add_argument(
+        "--query", metavar="FILE", help="the variables that MMAP maximises (default: MODEL.query)"
+    )
+    options.add_engine(parser)
+    options.add_methods(parser)
+
+
+def run(arguments: Namespace) -> None:
+    if arguments.task != "MMAP":
+        options.refuse(arguments, ["query"], "goes with --task MMAP")
+    typed = options.Typed(arguments)
+    engine, given = typed.engine(), typed.observations_in(arguments.evidence)
+    variables = list(typed.model.variables.values())
+    solution: list[float]
+    if arguments.task == "PR":
+        solution = [engine.log_partition(given) / math.log(10)]
+    elif arguments.task == "MAR":
+        solution = [len(variables)]
+        for marginal in engine.marginals(given=given).values():
+            solution += [marginal.values.size, *marginal.values.tolist()]
+    else:
+        is_marginal = arguments.task == "MMAP"
+        asked = _query(arguments, len(variables)) if is_marginal else range(len(variables))
+        states = (
+            given | engine.argmax([variables[number].name for number in asked], given).assignment
+        )
+        solution = [len(asked)]
+        for number in asked:
+            position = variables[number].index(states[variables[number].name])
+            solution += [number, position] if is_marginal else [position]
+    print(arguments.task)
+    print(*solution)
+
+
+def _query(arguments: Namespace, n_variables: int) -> list[int]:
+    path = arguments.query or f"{arguments.model.removesuffix('.gz')}.query"
+    if not arguments.query and not Path(path).exists():
+        raise InvalidQuestion(
+            f"MMAP needs its query variables: give --query FILE, or put them in {path}"
+        )
+    asked = load_query(path, arguments.encoding)
+    if max(asked, default=0) >= n_variables:
+        raise InvalidQuestion(f"{path}: the model has no variable {max(asked)}")
+    return asked

@@ -1,1 +1,0 @@
-"""Answers for models too wide to eliminate."""

@@ -1,0 +1,389 @@
+"""A batch of chains, and the sweeps over it on all cores."""
+
+from __future__ import annotations  # or naming np.random would import it
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from pgm.engine.chain.layout import (
+    BACKWARD,
+    FORWARD,
+    Layout,
+    Messages,
+    ScoreRows,
+    Unary,
+    only_logs,
+    padded,
+    with_plain,
+)
+from pgm.engine.chain.paths import trace_paths
+from pgm.engine.chain.posteriors import (
+    BY_SEQUENCE,
+    EACH_WINDOW,
+    NO_WINDOWS,
+    OWN_TABLES,
+    SHARED_TABLES,
+    Meeting,
+    meet,
+)
+from pgm.engine.chain.recursion import Stretch, Sweep, max_sweep, sum_sweep
+from pgm.engine.k_best import best_first
+from pgm.runtime.ragged import Floats, Ints
+from pgm.runtime.threads import map_in_threads
+from pgm.tuning import TUNING
+
+_NO_FLOATS, _NO_INTS = np.empty(0), np.empty(0, np.int64)
+_MOST_PIECES = 32
+_MOST_WINDOW_TOTALS = 2**23
+_USES_BEFORE_COMPILING = 20
+_MOST_UNROLLED = 8  # labels: each number of them compiles anew
+
+
+class RowSource(Protocol):
+    """An array of unary scores, or something that computes its rows when asked."""
+
+    def __getitem__(self, rows: slice, /) -> Floats: ...
+
+
+class _Piece(NamedTuple):
+    first: int
+    last: int
+    windows: Floats
+
+
+class ChainRun:
+    """The scores of some sequences that lie end to end.
+
+    `tables` is [table, oldest label, middle labels, newest label], and `ends` is [row, state].
+    Position t has the unary scores `unary[row_numbers[t]]`, or `unary[t]` without row_numbers.
+    """
+
+    _n_uses = 0  # of any run: a program that keeps making chains is in a loop
+
+    def __init__(
+        self,
+        layout: Layout,
+        tables: Floats,
+        ends: Floats,
+        unary: RowSource,
+        row_numbers: Ints | None,
+        n_jobs: int | None,
+    ) -> None:
+        is_long = layout.starts[-1] >= TUNING.positions_worth_unrolling
+        if layout.order == 1 and layout.n_labels <= _MOST_UNROLLED and is_long:
+            layout = layout._replace(unrolled=(0,) * layout.n_labels)
+        self.layout = layout
+        self.tables = tables
+        self.ends = ends
+        self.unary = unary
+        self.row_numbers = row_numbers
+        self.n_positions, self.n_sequences = int(layout.starts[-1]), len(layout.starts) - 1
+        self.n_states = layout.n_labels * layout.n_middles
+        self._n_jobs = n_jobs
+        self._work = self.n_positions * (
+            self.n_states * (layout.n_labels if layout.order else 1) + 40
+        )
+        self._prepared: dict[tuple[int, bool], tuple[ScoreRows, ScoreRows]] = {}
+        ChainRun._n_uses += 1
+
+    @property
+    def _seconds(self) -> float:
+        return 2e-6 * self._work if ChainRun._n_uses <= _USES_BEFORE_COMPILING else np.inf
+
+    def _sweep(self, direction: int, maximise: bool, unary: Unary) -> Sweep:
+        if (direction, maximise) not in self._prepared:
+            tables = padded(
+                self.tables.transpose((0, 2, 1, 3) if direction == FORWARD else (0, 2, 3, 1))
+            )
+            size = self.n_states * self.layout.n_labels
+            steps = self._rows(tables, size, len(self.tables), maximise)
+            ends = self._rows(self.ends.ravel(), self.n_states, len(self.ends), maximise)
+            self._prepared[direction, maximise] = steps, ends
+        return Sweep(self.layout, direction, *self._prepared[direction, maximise], unary)
+
+    def _rows(self, logs: Floats, length: int, n_rows: int, maximise: bool) -> ScoreRows:
+        return only_logs(logs) if maximise else with_plain(logs, length, n_rows, self._n_jobs)
+
+    def _unary_rows(self, logs: Floats, maximise: bool) -> ScoreRows:
+        return self._rows(
+            np.require(logs, np.float64, ["C", "W"]).ravel(),
+            self.layout.n_labels,
+            len(logs),
+            maximise,
+        )
+
+    def _all_unary(self, maximise: bool) -> Unary:
+        return Unary(
+            self._unary_rows(self.unary[:], maximise),
+            _NO_INTS if self.row_numbers is None else self.row_numbers,
+            0,
+        )
+
+    def _messages(self, n_rows: int, maximise: bool, with_scales: bool = False) -> Messages:
+        n_scaled = 0 if maximise else n_rows
+        return Messages(
+            np.empty(n_rows * self.n_states),
+            np.empty(n_scaled, np.bool_),
+            np.empty(n_scaled),
+            np.empty(n_scaled * with_scales),
+        )
+
+    @cached_property
+    def _cuts(self) -> list[int]:
+        """Positions that cut the work into even pieces."""
+        return self._cut_into(min(self._work // TUNING.work_per_piece + 1, _MOST_PIECES))
+
+    def _cut_into(self, n_pieces: int) -> list[int]:
+        return [self.n_positions * piece // n_pieces for piece in range(n_pieces + 1)]
+
+    @cached_property
+    def _groups(self) -> list[tuple[int, int]]:
+        """The same pieces, moved to hold whole sequences."""
+        inner = (
+            self.layout.starts.searchsorted(self._cuts[1:-1]).tolist()
+            if len(self._cuts) > 2
+            else []
+        )
+        return list(pairwise(sorted({0, *inner, self.n_sequences})))
+
+    def totals(self) -> Floats:
+        """Each sequence's log Z, holding one message and one block of scores at a time."""
+        totals, starts = np.zeros(self.n_sequences), self.layout.starts
+        shared = None if self.row_numbers is None else self._all_unary(False)
+
+        def of_group(group: tuple[int, int]) -> None:
+            first, end = starts[list(group)].tolist()
+            stretch = Stretch(first, first, _NO_FLOATS)
+            while stretch.last < end:
+                stretch = self._one_block(stretch, end, shared, totals)
+
+        map_in_threads(of_group, self._groups, self._n_jobs)
+        return totals
+
+    def _one_block(self, done: Stretch, end: int, shared: Unary | None, totals: Floats) -> Stretch:
+        """Sweep on from what is done. The result's `carried` is its own last message."""
+        starts = self.layout.starts
+        sequence = starts.searchsorted(done.last)
+        # A sequence that goes on is taken up again at its last message.
+        first = done.last if starts[sequence] == done.last else done.last - 1
+        if first < done.last and first == starts[sequence - 1]:  # and so from its start
+            totals[sequence - 1] = 0.0
+        last = min(first + max(2, TUNING.chain_entries_at_once // self.layout.n_labels), end)
+        unary = shared or Unary(self._unary_rows(self.unary[first:last], False), _NO_INTS, first)
+        latest = self._messages(1, False)
+        run = sum_sweep.compiled_if_slower_than(self._seconds)
+        run(self._sweep(FORWARD, False, unary), Stretch(first, last, done.carried), latest, totals)
+        return Stretch(first, last, logs_in(latest, self.n_states)[0] if last < end else _NO_FLOATS)
+
+    def pass_messages(
+        self, directions: list[int], maximise: bool = False, with_scales: bool = False
+    ) -> tuple[list[Sweep], list[Messages], Floats]:
+        """Every message in each direction, and each sequence's total.
+
+        Two directions run side by side.
+        """
+        unary, starts = self._all_unary(maximise), self.layout.starts
+        sweeps = [self._sweep(direction, maximise, unary) for direction in directions]
+        messages = [self._messages(self.n_positions, maximise, with_scales) for _ in directions]
+        totals = np.zeros((len(directions), self.n_sequences))
+        run = (max_sweep if maximise else sum_sweep).compiled_if_slower_than(
+            self._seconds * len(directions)
+        )
+
+        def one(piece: tuple[int, tuple[int, int]]) -> None:
+            side, (first, last) = piece
+            stretch = Stretch(int(starts[first]), int(starts[last]), _NO_FLOATS)
+            run(sweeps[side], stretch, messages[side], totals[side])
+
+        pieces = [(side, group) for group in self._groups for side in range(len(directions))]
+        map_in_threads(one, pieces, self._n_jobs if len(self._cuts) > 2 else 1)
+        return sweeps, messages, totals[0]
+
+    def log_messages(self, direction: int, maximise: bool = False) -> tuple[Floats, Floats, Floats]:
+        """The log messages up to a constant for each position, those constants, and the totals."""
+        _, (messages,), totals = self.pass_messages([direction], maximise, with_scales=True)
+        scales = np.zeros(self.n_positions) if maximise else messages.scales
+        return logs_in(messages, self.n_states), scales, totals
+
+    def resume(self, position: int, carried: Floats, unary: Floats) -> Floats:
+        """From a log forward message, the one at the last of these other unary scores."""
+        sweep = self._sweep(
+            FORWARD, False, Unary(self._unary_rows(unary, False), _NO_INTS, position)
+        )
+        messages = self._messages(1, False, with_scales=True)
+        run = sum_sweep.compiled_if_slower_than(self._seconds * len(unary) / self.n_positions)
+        stretch = Stretch(position, position + len(unary), carried)
+        run(sweep, stretch, messages, np.zeros(self.n_sequences))
+        last: Floats = logs_in(messages, self.n_states)[0] + messages.scales[0]
+        return last
+
+    def marginals(
+        self, with_windows: bool = False, weights: Floats = _NO_FLOATS, by_sequence: bool = False
+    ) -> tuple[Floats, Floats, Floats]:
+        """The label marginals, the total of each table's windows if wanted, and each log Z.
+
+        The first two are the gradient of the sum of the log Zs, each times its sequence's weight.
+        With `by_sequence`, a first-order chain's shared table has a total for each sequence.
+        """
+        if not (with_windows and self.tables.size):
+            mode = NO_WINDOWS
+        elif len(self.layout.own_tables):
+            mode = OWN_TABLES
+        else:
+            mode = BY_SEQUENCE if by_sequence else SHARED_TABLES
+        meeting, totals = self._meeting(weights, mode)
+        marginals = np.empty((self.n_positions, self.layout.n_labels))
+        windows, pieces = self._window_pieces(mode)
+        run = meet.compiled_if_slower_than(self._seconds)
+
+        def fill(piece: _Piece) -> None:
+            run(meeting, piece.first, piece.last, marginals[piece.first :].ravel(), piece.windows)
+
+        map_in_threads(fill, pieces, self._n_jobs)
+        windows = windows.sum(axis=0) if mode == SHARED_TABLES else windows
+        return marginals, self._unflattened(windows), totals
+
+    def _window_pieces(self, mode: int) -> tuple[Floats, list[_Piece]]:
+        """Room for the windows, and pieces of work that write to different parts of it."""
+        size, starts, cuts = self.tables.size, self.layout.starts, self._cuts
+        if mode == BY_SEQUENCE:
+            windows, pieces = np.zeros((self.n_sequences, size)), []
+            for first, last in self._groups:
+                first_filled = starts.searchsorted(starts[first], "right") - 1
+                pieces.append(
+                    _Piece(starts[first], starts[last], windows[first_filled:last].ravel())
+                )
+            return windows, pieces
+        if mode == SHARED_TABLES:  # each piece has totals of its own, so large tables get few
+            n_that_fit = max(2, _MOST_WINDOW_TOTALS // size)
+            cuts = self._cut_into(max(1, min(len(cuts) - 1, self.n_positions // 64, n_that_fit)))
+            windows = np.zeros((len(cuts) - 1, size))
+            return windows, list(map(_Piece, cuts, cuts[1:], windows))
+        each_own = np.zeros(size if mode == OWN_TABLES else 0)
+        return each_own, [_Piece(first, last, each_own) for first, last in pairwise(cuts)]
+
+    def windows(self) -> tuple[Iterator[tuple[int, Floats, Floats]], Floats]:
+        """Blocks of a first position, the marginals, and the window ending at each; and log Z."""
+        n_labels = self.layout.n_labels
+        size = self.n_states * n_labels if self.layout.order else 0
+        meeting, totals = self._meeting(_NO_FLOATS, EACH_WINDOW if size else NO_WINDOWS)
+        run = meet.compiled_if_slower_than(self._seconds)
+
+        def block(first: int, last: int) -> tuple[int, Floats, Floats]:
+            marginals = np.empty((last - first, n_labels))
+            windows = np.zeros((last - first) * size)
+            run(meeting, first, last, marginals.ravel(), windows)
+            return first, marginals, self._unflattened(windows)
+
+        length = max(1, TUNING.chain_entries_at_once // (size or n_labels))
+        cuts = [*range(0, self.n_positions, length), self.n_positions]
+        return (block(first, last) for first, last in pairwise(cuts)), totals
+
+    def _meeting(self, weights: Floats, mode: int) -> tuple[Meeting, Floats]:
+        (sweep, _), (ahead, behind), totals = self.pass_messages([FORWARD, BACKWARD])
+        return Meeting(sweep, ahead, behind, weights, mode), totals
+
+    def _unflattened(self, windows: Floats) -> Floats:
+        n_labels = self.layout.n_labels
+        return windows.reshape(-1, self.layout.n_middles, n_labels, n_labels).transpose(0, 2, 1, 3)
+
+    def best_paths(self) -> tuple[Ints, Floats]:
+        """The best labels, end to end, and each sequence's log score."""
+        is_worth_threads = len(self._cuts) > 2 and self.n_positions > 2
+        if self.n_sequences == self.layout.order == 1 and is_worth_threads:
+            return self._best_path_from_both_ends()
+        (sweep,), (ahead,), totals = self.pass_messages([FORWARD], maximise=True)
+        return self._trace(sweep.unary, ahead.values, _NO_FLOATS), totals
+
+    def _best_path_from_both_ends(self) -> tuple[Ints, Floats]:
+        """Each half is a chain that runs towards the middle, so two cores share one sequence."""
+        middle, unary = self.n_positions // 2, self.unary[:]
+        row_numbers = np.arange(self.n_positions) if self.row_numbers is None else self.row_numbers
+        path = np.empty(self.n_positions, np.int64)
+        sides = [slice(0, middle + 1), slice(None, middle - 1, -1)]
+
+        def sweep_half(side: int) -> tuple[ChainRun, Unary, Floats]:
+            own = np.ascontiguousarray(row_numbers[sides[side]])
+            tables = (self.tables[::-1].swapaxes(1, 3) if side else self.tables)[: len(own) - 1]
+            layout = self.layout._replace(starts=np.array([0, len(own)]))
+            half = ChainRun(layout, tables, self.ends[[side, side]], unary, own, 1)
+            (sweep,), (ahead,), _ = half.pass_messages([FORWARD], maximise=True)
+            return half, sweep.unary, ahead.values
+
+        def trace_half(side: int) -> None:
+            half, scores, ahead = halves[side]
+            half.ends[1] = np.where(np.arange(self.n_states) == at_middle.argmax(), 0.0, -np.inf)
+            path[sides[side]] = half._trace(scores, ahead, _NO_FLOATS)
+
+        halves = map_in_threads(sweep_half, [0, 1], self._n_jobs)
+        at_middle = (
+            halves[0][2][-self.n_states :]
+            + unary[row_numbers[middle]]
+            + halves[1][2][-self.n_states :]
+        )
+        map_in_threads(trace_half, [0, 1], self._n_jobs)
+        return path, at_middle.max(keepdims=True)
+
+    def samples(self, n: int, random: np.random.Generator) -> tuple[Ints, Floats]:
+        """n rows of sampled labels, and each log Z."""
+        (sweep,), (messages,), totals = self.pass_messages([FORWARD])
+        ahead = logs_in(messages, self.n_states).ravel()
+        paths = np.empty((n, self.n_positions), np.int64)
+        for path in paths:
+            path[:] = self._trace(sweep.unary, ahead, random.random(self.n_positions))
+        return paths, totals
+
+    def _trace(self, unary: Unary, ahead: Floats, uniforms: Floats) -> Ints:
+        back = self._sweep(BACKWARD, True, unary)
+        path = np.empty(self.n_positions, np.int64)
+        run = trace_paths.compiled_if_slower_than(self._seconds)
+        map_in_threads(
+            lambda group: run(back, ahead, *group, uniforms, _NO_INTS, _NO_FLOATS, path),
+            self._groups,
+            self._n_jobs,
+        )
+        return path
+
+    def k_best(self, k: int) -> list[list[tuple[float, Ints]]]:
+        """For each sequence, up to k paths of nonzero weight with their log scores, best first."""
+        (sweep,), (ahead,), totals = self.pass_messages([FORWARD], maximise=True)
+        back = self._sweep(BACKWARD, True, sweep.unary)
+        path = np.empty(self.n_positions, np.int64)
+
+        def of_sequence(sequence: int, begin: int, end: int) -> list[tuple[float, Ints]]:
+            starts = np.append(0, self.n_states + self.layout.n_labels * np.arange(end - begin))
+            regrets = np.empty(starts[-1])
+
+            def trace(choices: Ints) -> tuple[Ints, Floats]:
+                run = trace_paths.compiled_if_slower_than(self._seconds / self.n_sequences)
+                run(back, ahead.values, sequence, sequence + 1, _NO_FLOATS, choices, regrets, path)
+                return path[begin:end].copy(), regrets
+
+            return [
+                (float(totals[sequence] - loss), labels)
+                for loss, labels in best_first(trace, starts, k)
+            ]
+
+        bounds = enumerate(pairwise(self.layout.starts.tolist()))
+        return [
+            of_sequence(sequence, *span) if k and totals[sequence] > -np.inf else []
+            for sequence, span in bounds
+        ]
+
+
+def logs_in(messages: Messages, n_states: int) -> Floats:
+    """The messages as logs, in place."""
+    values = messages.values.reshape(-1, n_states)
+    if len(messages.in_logs):
+        with np.errstate(divide="ignore"):
+            np.log(
+                values,
+                out=values,
+                where=~messages.in_logs[:, None] if messages.in_logs.any() else True,
+            )
+        messages.in_logs[:] = True
+    return values

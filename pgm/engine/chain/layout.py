@@ -1,0 +1,157 @@
+"""A chain's scores, in the form that its kernels read.
+
+In a chain of Markov order n a *state* is the last n labels (one, for order 0), as a number in base
+K whose last digit is the newest label. Labels before the start count as 0. A step drops the oldest
+label, keeps the middle ones and adds a new one, so its table has K^(n+1) entries.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pgm.runtime.jit import helper, kernel
+from pgm.runtime.lanes import WIDTH
+from pgm.runtime.ragged import Bools, Floats, Ints, first_above
+from pgm.runtime.threads import map_in_threads
+
+FORWARD, BACKWARD = range(2)
+_ENTRIES_PER_PIECE = 2**17
+
+
+class Layout(NamedTuple):
+    """Where the sequences lie, and which table each step uses."""
+
+    n_labels: int
+    n_middles: int  # K^(n-1)
+    order: int
+    starts: Ints  # of each sequence, and then the total length
+    own_tables: Ints  # each sequence's first table, if every step has its own; else empty
+    # With few labels a step is all loop overhead. A tuple's length is part of its type, so a
+    # first-order chain with an item here for each label gets kernels compiled for just that many.
+    unrolled: tuple[int, ...] = ()
+
+
+class ScoreRows(NamedTuple):
+    """Log scores in rows of one length, end to end, and as plain numbers of at most one."""
+
+    logs: Floats
+    plain: Floats  # exp(logs - top)
+    tops: Floats  # each row's greatest log
+    floors: Floats  # each row's least finite log, minus its top
+
+
+class Unary(NamedTuple):
+    """The label scores of the positions from `first` on."""
+
+    rows: ScoreRows
+    row_numbers: Ints  # each position's row; empty if each has its own
+    first: int
+
+
+class Messages(NamedTuple):
+    """For each position and state, the total weight of all that lies on one side of it.
+
+    The position's own unary score is left out, as it is from a message of the general engine.
+    """
+
+    values: Floats
+    in_logs: Bools
+    shifts: Floats  # the log of what a step's result was divided by, beyond its rows' tops
+    scales: Floats  # the log of all that a message has been divided by; empty if not wanted
+
+
+@helper(inline=True)
+def sizes(layout: Layout) -> tuple[int, int]:
+    """The number of labels, and of their combinations in the middle of a window."""
+    return (
+        (len(layout.unrolled), 1) if len(layout.unrolled) else (layout.n_labels, layout.n_middles)
+    )
+
+
+@helper(inline=True)
+def table_at(layout: Layout, sequence: int, position: int) -> int:
+    """The table of the step into a position.
+
+    Of shared tables, those for the n-1 steps without a full history lead.
+    """
+    return (
+        int(
+            layout.own_tables[sequence] + position
+            if len(layout.own_tables)
+            else min(position, layout.order)
+        )
+        - 1
+    )
+
+
+@helper()
+def sequence_at(layout: Layout, position: int) -> int:
+    """The last sequence that starts at or before a position."""
+    return (
+        first_above(layout.starts, position) - 1
+        if position < layout.starts[-1]
+        else len(layout.starts) - 1
+    )
+
+
+@helper(inline=True)
+def stop_row(layout: Layout, sequence: int) -> int:
+    """Row 0 of a chain's ends is the start.
+
+    Row j is the stop of a sequence with j labels of history.
+    """
+    return int(min(layout.starts[sequence + 1] - layout.starts[sequence], max(layout.order, 1)))
+
+
+@helper(inline=True)
+def row_at(unary: Unary, position: int) -> int:
+    return int(
+        unary.row_numbers[position - unary.first]
+        if len(unary.row_numbers)
+        else position - unary.first
+    )
+
+
+def padded(table: Floats) -> Floats:
+    """A flat copy with room for a vector load that starts at its last entry."""
+    flat = np.zeros(table.size + WIDTH)
+    flat[: table.size].reshape(table.shape)[...] = table
+    return flat
+
+
+def only_logs(logs: Floats) -> ScoreRows:
+    """Rows for maximising, which never needs plain numbers."""
+    return ScoreRows(logs, logs[:0], logs[:0], logs[:0])
+
+
+def with_plain(logs: Floats, length: int, n_rows: int, n_jobs: int | None = 1) -> ScoreRows:
+    rows = ScoreRows(logs, np.empty(len(logs)), np.empty(n_rows), np.empty(n_rows))
+    rows.plain[n_rows * length :] = 0.0
+    shift = shift_rows.compiled_if_slower_than(1e-6 * len(logs))
+    rows_per_piece = max(1, _ENTRIES_PER_PIECE // length)
+
+    def convert(first: int) -> None:
+        last = min(first + rows_per_piece, n_rows)
+        shift(rows, length, first, last)
+        piece = rows.plain[first * length : last * length]
+        with np.errstate(under="ignore"):
+            np.exp(piece, out=piece)  # NumPy's is several times faster than Numba's
+
+    map_in_threads(convert, range(0, n_rows, rows_per_piece), n_jobs)
+    return rows
+
+
+@kernel()
+def shift_rows(rows: ScoreRows, length: int, first: int, last: int) -> None:
+    for row in range(first, last):
+        logs, shifted = rows.logs[row * length :], rows.plain[row * length :]
+        top, floor = -math.inf, math.inf
+        for column in range(length):
+            top = max(top, logs[column])
+            floor = min(floor, logs[column] if logs[column] > -math.inf else math.inf)
+        if top == -math.inf:
+            top = floor = 0.0
+        rows.tops[row], rows.floors[row] = top, floor - top
+        for column in range(length):
+            shifted[column] = logs[column] - top

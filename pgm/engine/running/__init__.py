@@ -1,0 +1,1 @@
+"""From a plan and the tables' numbers to an outcome."""

@@ -1,0 +1,1 @@
+"""From names and labels to the engine's integers, and back."""

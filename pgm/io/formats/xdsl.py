@@ -1,0 +1,132 @@
+"""GeNIe's XDSL."""
+
+from collections import Counter
+from collections.abc import Iterator
+from graphlib import TopologicalSorter
+
+import numpy as np
+
+from pgm.errors import FormatError, InvalidModel
+from pgm.io.assembly import Assembly, interval_labels, listed_outcomes
+from pgm.io.elements import Element
+from pgm.io.printing import nodes_of
+from pgm.models.gates import Family, NoisyMax
+from pgm.models.model import Model
+
+_ID = r"[^\W0-9_]\w*"  # SMILE's identifiers start with a letter
+_LOOK = (
+    '<interior color="ffffff" /><outline color="000000" /><font color="000000" '
+    'name="Arial" size="8" />'
+)
+
+
+def read_xdsl(root: Element, assembly: Assembly) -> None:
+    assembly.place, nodes = root.place, root.one("nodes").children
+    for element in nodes:
+        assembly.place, name = element.place, element.attributes.get("id", "")
+        if element.tag not in ("cpt", "deterministic", "noisymax"):
+            raise InvalidModel(
+                f"{name!r} is a {element.tag} node; "
+                "pgm reads only cpt, deterministic and noisymax nodes"
+            )
+        if "dynamic" in element.attributes:
+            raise InvalidModel(
+                f"{name!r} is a temporal node of a dynamic network; unroll it in GeNIe first"
+            )
+        assembly.declare(name, _states(element))
+    for element in (child for dynamic in root.all("dynamic") for child in dynamic.children):
+        assembly.place = element.place
+        raise InvalidModel(
+            f"{element.attributes.get('id')!r} is a temporal node of a dynamic network; "
+            "unroll it in GeNIe first"
+        )
+    for element in nodes:
+        assembly.place = element.place
+        *_, child = family = assembly.family(element.attributes["id"], element.words("parents"))
+        if element.tag == "noisymax":
+            assembly.set_gate(family, _noisy_max(element, family, assembly))
+        elif element.tag == "cpt":
+            assembly.set_table(
+                family,
+                assembly.numbers(
+                    element.one("probabilities").text, assembly.reserve_table(family), child
+                ),
+            )
+        else:
+            assembly.set_gate(family, listed_outcomes(family, element.words("resultingstates")))
+
+
+def _states(element: Element) -> list[str]:
+    """States without ids are named by their intervals, or by their values."""
+    ids = [state.attributes.get("id", "") for state in element.all("state")]
+    if any(ids):
+        return ids
+    labels = interval_labels(element.words("intervals")) or element.words("pointvalues")
+    return labels if len(labels) == len(ids) else ids
+
+
+def _noisy_max(element: Element, family: Family, assembly: Assembly) -> NoisyMax:
+    """The child's first state is its highest.
+
+    `parameters` has a row for each state of each parent, without the leak, which comes last.
+    `strengths` has the number of each state's row among its parent's.
+    """
+    *parents, child = family
+    n_rows = sum(parent.size for parent in parents)
+    rows = np.reshape(
+        assembly.numbers(element.one("parameters").text, (n_rows + 1) * child.size, child),
+        (-1, child.size),
+    )
+    strengths = assembly.numbers(" ".join(element.words("strengths")), n_rows, child)
+    effects, start = [], 0
+    for parent in parents:
+        ranked = strengths[start : start + parent.size]
+        if sorted(ranked) != list(range(parent.size)):
+            raise InvalidModel(
+                f"the strengths of {child.name!r} must list each state of {parent.name!r} once"
+            )
+        effects.append(rows[start + np.array(ranked, int)])
+        start += parent.size
+    return NoisyMax(effects, rows[-1], levels=child.states[::-1])
+
+
+def write_xdsl(model: Model) -> str:
+    nodes = {node.name: node for node in nodes_of(model, "XDSL", _ID, _ID)}
+    if single := [name for name, node in nodes.items() if len(node.states) < 2]:
+        raise FormatError(f"XDSL cannot hold {single[0]!r}, which has only one state")
+    lines = [
+        '<?xml version="1.0" encoding="UTF-8"?>',
+        '<smile version="1.0" id="network" numsamples="10000">',
+        "  <nodes>",
+    ]
+    depths: dict[str, int] = {}
+    # GeNIe wants parents before their children.
+    parents_of = {name: [each.name for each in node.parents] for name, node in nodes.items()}
+    for name in TopologicalSorter(parents_of).static_order():
+        node = nodes[name]
+        depths[name] = max((depths[parent.name] + 1 for parent in node.parents), default=0)
+        lines += [
+            f'    <cpt id="{name}">',
+            *(f'      <state id="{state}" />' for state in node.states),
+        ]
+        if node.parents:
+            lines.append(
+                f"      <parents>{' '.join(parent.name for parent in node.parents)}</parents>"
+            )
+        lines += [f"      <probabilities>{' '.join(node.rows)}</probabilities>", "    </cpt>"]
+    return "\n".join([*lines, "  </nodes>", *_layout(depths), "</smile>", ""])
+
+
+def _layout(depths: dict[str, int]) -> Iterator[str]:
+    """The nodes in layers.
+
+    Without this section they would lie on one spot, and pyAgrum refuses the file.
+    """
+    yield '  <extensions>\n    <genie version="1.0" app="pgm" name="network">'
+    in_layer: Counter[int] = Counter()
+    for name, depth in depths.items():
+        x, y = 20 + 140 * in_layer[depth], 20 + 90 * depth
+        in_layer[depth] += 1
+        position = f"<position>{x} {y} {x + 110} {y + 45}</position>"
+        yield f'      <node id="{name}"><name>{name}</name>{_LOOK}{position}</node>'
+    yield "    </genie>\n  </extensions>"

@@ -1,0 +1,53 @@
+"""XMLBIF 0.3, as Weka, AIspace, BNJ and aGrUM write it."""
+
+import html
+
+from pgm.errors import InvalidModel
+from pgm.io.assembly import Assembly
+from pgm.io.elements import Element
+from pgm.io.printing import nodes_of
+from pgm.models.model import Model
+
+_TEXT = r"(?!\s)[^\x00-\x1f\ud800-\udfff\ufffe\uffff]+(?<!\s)"
+
+
+def read_xmlbif(root: Element, assembly: Assembly) -> None:
+    assembly.place, network = root.place, root.one("network")
+    for element in network.all("variable"):
+        assembly.place = element.place
+        name = element.one("name").text
+        kind = element.attributes.get("type", "nature").lower()
+        if kind not in ("nature", "discrete", "chance"):
+            raise InvalidModel(f"{name!r} is a {kind} node; pgm reads only discrete chance nodes")
+        assembly.declare(name, [outcome.text for outcome in element.all("outcome")])
+    for element in network.all("definition"):
+        assembly.place = element.place
+        family = assembly.family(
+            element.one("for").text, [given.text for given in element.all("given")]
+        )
+        assembly.set_table(
+            family,
+            assembly.numbers(element.one("table").text, assembly.reserve_table(family), family[-1]),
+        )
+
+
+def write_xmlbif(model: Model) -> str:
+    def tagged(tag: str, texts: list[str]) -> str:
+        return "".join(f"    <{tag}>{html.escape(text, quote=False)}</{tag}>\n" for text in texts)
+
+    nodes = nodes_of(model, "XMLBIF", _TEXT, _TEXT)
+    parts = [
+        '<?xml version="1.0" encoding="UTF-8"?>\n<BIF VERSION="0.3">\n<NETWORK>\n'
+        "  <NAME>network</NAME>\n"
+    ]
+    for node in nodes:
+        labels = tagged("NAME", [node.name]) + tagged("OUTCOME", node.states)
+        parts.append(f'  <VARIABLE TYPE="nature">\n{labels}  </VARIABLE>\n')
+    for node in nodes:
+        family = tagged("FOR", [node.name]) + tagged(
+            "GIVEN", [parent.name for parent in node.parents]
+        )
+        parts.append(
+            f"  <DEFINITION>\n{family}{tagged('TABLE', ['  '.join(node.rows)])}  </DEFINITION>\n"
+        )
+    return "".join([*parts, "</NETWORK>\n</BIF>\n"])

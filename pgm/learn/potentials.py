@@ -1,0 +1,88 @@
+"""Fitting an MRF's or a factor graph's tables to cases, by the gradient of the likelihood."""
+
+import numpy as np
+
+from pgm.cases.counting import seen_counts
+from pgm.cases.rows import Cases
+from pgm.factors.factor import adopt
+from pgm.factors.variable import Name, Variable
+from pgm.learn.em import Settings
+from pgm.learn.expectations import Expectations
+from pgm.learn.optimise import descend
+from pgm.learn.starts import check_sizes, is_complete, starting_tables
+from pgm.models.model import Model
+from pgm.models.undirected import MRF, FactorGraph
+from pgm.results import FitReport
+from pgm.runtime.ragged import Floats
+
+
+def fit_undirected(
+    model: Model, variables: dict[Name, Variable], cases: Cases, settings: Settings
+) -> tuple[Model, FitReport]:
+    """The gradient in a table's logs is its counts in the data minus those that the model expects.
+
+    The pseudocount stands for uniform extra rows, enough to add it to each entry of the largest
+    table.
+    """
+    names = model.structure.scopes
+    if model.is_bare:  # a variable without edges still has a distribution
+        names = [*names, *((name,) for name in variables if not model.structure.neighbours[name])]
+    scopes = [tuple(variables[name] for name in each) for each in names]
+    check_sizes(scopes, is_directed=False)
+    seen = [seen_counts(cases, scope) for scope in scopes]
+    has_gaps = not is_complete(cases, {each.name for scope in scopes for each in scope})
+
+    def flat(tables: list[Floats]) -> Floats:
+        return np.concatenate([np.empty(0), *tables], axis=None)
+
+    def from_logs(logs: Floats) -> Model:
+        result = MRF() if isinstance(model, MRF) else FactorGraph()
+        for variable in variables.values():
+            result.add_variable(variable)
+        tables = np.split(logs, np.cumsum([each.size for each in seen]))
+        for scope, table, counts in zip(scopes, tables, seen, strict=False):
+            result.add(adopt(scope, table.reshape(counts.shape), in_logs=True))
+        return result
+
+    if not scopes:
+        return from_logs(np.empty(0)), FitReport((), True)
+    n_extra = settings.pseudocount * max(each.size for each in seen)
+    total = cases.total_weight + n_extra
+    prior = flat([np.full(each.shape, n_extra / each.size) for each in seen])
+    of_data = Expectations(cases, settings.limits, settings.executor) if has_gaps else None
+    of_model = Expectations(Cases(1, {}, {}), settings.limits)
+    counted = flat(seen) + prior
+    # What complete data never show has no weight at the optimum. A rare entry's gradient is small,
+    # so it is scaled up.
+    is_free = (counted > 0.0) | has_gaps
+    scales = (flat([(each + 1.0) / (each + 1.0).sum() for each in seen]) ** -0.5)[is_free]
+
+    def logs_at(point: Floats) -> Floats:
+        logs = np.full(len(counted), -np.inf)
+        logs[is_free] = point * scales
+        return logs
+
+    def loss(point: Floats) -> tuple[float, Floats]:
+        logs = logs_at(point)
+        current = from_logs(logs)
+        counts = counted
+        value = float(counted[is_free] @ logs[is_free])
+        if of_data:
+            tables, log_weights = of_data(current)
+            counts, value = flat(tables) + prior, log_weights + float(prior @ logs)
+        expected, log_z = of_model(current)
+        return log_z - value / total, (flat(expected) - counts / total)[is_free] * scales
+
+    start = np.zeros(len(counted))
+    if any(not each.sum() for each in seen) and cases.n_rows:
+        # A hidden variable's states must start apart.
+        tables = starting_tables(model, scopes, cases, seen, settings.random)
+        start = np.log(np.maximum(flat([each / each.max() for each in tables]), 1e-6))
+    history: list[float] = []
+    for point, value, slope in descend(loss, start[is_free] / scales):
+        if len(history) == settings.max_iterations:
+            return from_logs(logs_at(point)), FitReport(tuple(history), False)
+        history.append(-total * value)
+        if settings.tolerance is not None and abs(slope).max(initial=0.0) <= settings.tolerance:
+            break
+    return from_logs(logs_at(point)), FitReport(tuple(history), True)

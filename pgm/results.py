@@ -1,0 +1,178 @@
+"""What questions and fits return."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, TypeAlias, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgm.errors import listing
+from pgm.factors.factor import Factor
+from pgm.factors.variable import Name, State
+from pgm.runtime.ragged import Floats
+
+A = TypeVar("A")
+S = TypeVar("S")
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """How loopy belief propagation went.
+
+    `residual` is the most that the last sweeps would move a belief undamped, as a share of its
+    greatest entry.
+    """
+
+    iterations: int
+    residual: float
+    converged: bool
+
+    def __repr__(self) -> str:
+        outcome = "converged" if self.converged else "did not converge"
+        residual = f"at a residual of {self.residual:.2g}"
+        return f"<{outcome} in {self.iterations:,} iterations, {residual}>"
+
+
+@dataclass(frozen=True)
+class Tightening:
+    """How mini-bucket elimination went. `bounds` has one for each pass."""
+
+    max_entries: int
+    n_splits: int
+    bounds: tuple[float, ...]
+
+    @property
+    def exact(self) -> bool:
+        """Whether no bucket was split, so that the answer is exact."""
+        return not self.n_splits
+
+    @property
+    def iterations(self) -> int:
+        """The number of passes."""
+        return len(self.bounds)
+
+    def __repr__(self) -> str:
+        if self.exact:
+            return "<exact: no bucket was split>"
+        return (
+            f"<{self.n_splits:,} splits for tables of up to {self.max_entries:,} entries; "
+            f"the upper bound is {min(self.bounds):.8g} after {self.iterations} iterations>"
+        )
+
+
+Diagnostics: TypeAlias = Convergence | Tightening
+
+
+@dataclass(frozen=True)
+class FitReport:
+    """How a fit went. `history` has the log-likelihood plus log prior before each update.
+
+    `hidden` has the variables that no row shows, and `marks` the cells, such as "NA", that were
+    taken for missing values without being named.
+    """
+
+    history: tuple[float, ...]
+    converged: bool
+    hidden: tuple[Name, ...] = ()
+    marks: tuple[str, ...] = ()
+
+    @property
+    def iterations(self) -> int:
+        """The number of updates."""
+        return len(self.history)
+
+    def __repr__(self) -> str:
+        outcome = "converged" if self.converged else "did not converge"
+        iterations = f"{self.iterations} iteration{'s' * (self.iterations != 1)}"
+        objective = f", at an objective of {self.history[-1]:.8g}" if self.history else ""
+        hidden = f"; hidden: {listing(self.hidden)}" if self.hidden else ""
+        marks = f"; read as missing: {listing(self.marks)}" if self.marks else ""
+        return f"<{outcome} in {iterations}{objective}{hidden}{marks}>"
+
+
+class Marginals(dict[Name, Factor]):
+    """A dict with a Factor for each name. From an approximate engine, `report` says how it went."""
+
+    report: Diagnostics | None = None
+
+
+class BatchMarginals(dict[Name, Floats]):
+    """A dict with each name's posteriors, as rows x states.
+
+    `impossible` has the numbers of the rows that are NaN.
+    """
+
+    impossible: list[int]
+
+
+class Explanation(Generic[A, S]):
+    """An assignment and how good it is.
+
+    `log_score` is the log of its unnormalised weight, evidence included: in a DGM,
+    log P(assignment, evidence). `log_probability` is log P(assignment | evidence); it needs log Z,
+    which is computed when first read. A graph's assignment is a dict and a chain's an array; a
+    batch has arrays of scores. From an approximate engine, `report` says how that went.
+
+    As a type it is `Explanation[assignment, score]`.
+    """
+
+    def __init__(
+        self,
+        assignment: A,
+        log_score: S,
+        log_partition: Callable[[], S],
+        upper_bound: S | None = None,
+        report: Diagnostics | None = None,
+    ) -> None:
+        self.assignment = assignment
+        self.log_score = log_score
+        self.upper_bound = log_score if upper_bound is None else upper_bound
+        self.report = report
+        self._log_partition = log_partition
+
+    @property
+    def gap(self) -> float:
+        """How much better than `log_score` an assignment could be: zero from an exact engine."""
+        bound, score = np.asarray(self.upper_bound), np.asarray(self.log_score)
+        return 0.0 if np.array_equal(bound, score) else float(bound - score)
+
+    @cached_property
+    def log_probability(self) -> S:
+        """The log of the assignment's probability, given the evidence."""
+        with np.errstate(invalid="ignore"):  # an impossible sequence of a batch has none
+            difference = np.minimum(np.asarray(self.log_score) - self._log_partition(), 0.0)
+        return cast("S", difference if difference.ndim else float(difference))
+
+    @property
+    def impossible(self) -> list[int]:
+        """In a batch, the numbers of the rows or sequences that have no assignment."""
+        numbers: list[int] = np.flatnonzero(np.asarray(self.log_score) == -np.inf).tolist()
+        return numbers
+
+    def __getstate__(self) -> dict[str, Any]:
+        names = ("assignment", "log_score", "upper_bound", "report", "log_probability")
+        return {name: getattr(self, name) for name in names}
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Explanation):
+            return NotImplemented
+        return _same(self.assignment, other.assignment) and _same(self.log_score, other.log_score)
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __repr__(self) -> str:
+        return f"Explanation(assignment={self.assignment!r}, log_score={self.log_score!r})"
+
+
+GraphExplanation: TypeAlias = Explanation[dict[Name, State], float]
+BatchExplanation: TypeAlias = Explanation[dict[Name, NDArray[Any]], Floats]
+# Its score is a float, or with `lengths` an array.
+PathExplanation: TypeAlias = Explanation[NDArray[Any], Any]
+
+
+def _same(one: Any, other: Any) -> bool:
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_same(one[name], other[name]) for name in one)
+    return np.array_equal(one, other)

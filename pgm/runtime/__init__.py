@@ -1,0 +1,1 @@
+"""Compiling, vector lanes, ragged arrays, threads, executors and progress. It knows no models."""

@@ -1,0 +1,50 @@
+"""Eight numbers handled as one, so that a kernel can say how it is vectorised.
+
+Numba's own vectoriser leaves short loops scalar. These functions say what the operations mean;
+`vector_instructions.py` compiles each to vector instructions that round in exactly the same way.
+"""
+
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+WIDTH = 8
+Lanes = NDArray[np.float64]
+A = TypeVar("A", bound=NDArray[Any])
+
+
+def part(array: A, start: int, length: int) -> A:
+    """A slice whose bounds go unchecked when compiled.
+
+    Checking them costs as much as a small step.
+    """
+    return cast(A, array[start : start + length])
+
+
+def load(array: NDArray[np.float64], start: int) -> Lanes:
+    return array[start : start + WIDTH].copy()
+
+
+def store(array: NDArray[np.float64], start: int, lanes: Lanes) -> None:
+    array[start : start + WIDTH] = lanes
+
+
+def splat(value: float) -> Lanes:
+    return np.full(WIDTH, value)
+
+
+def plus_product(total: Lanes, a: Lanes, b: Lanes) -> Lanes:
+    return total + a * b
+
+
+def max_with_sum(total: Lanes, a: Lanes, b: Lanes) -> Lanes:
+    return np.maximum(total, a + b)
+
+
+def min_above(least: Lanes, a: Lanes, level: Lanes) -> Lanes:
+    return np.where((a > level) & (a < least), a, least)
+
+
+def lane(lanes: Lanes, position: int) -> float:
+    return float(lanes[position])

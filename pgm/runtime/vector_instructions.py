@@ -1,0 +1,108 @@
+"""The operations of `lanes.py` as LLVM vectors, which suit any processor.
+
+Importing this registers them.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from pgm.runtime import lanes
+
+_VECTOR = ir.VectorType(ir.DoubleType(), lanes.WIDTH)
+_INDEX = ir.IntType(32)
+
+
+class LanesType(types.Type):  # type: ignore[misc]
+    pass
+
+
+_LANES = LanesType("Lanes")
+register_model(LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _implement(
+    function: Any, result: Any, *parameters: Any
+) -> Callable[[Callable[..., Any]], None]:
+    def register(emit: Callable[..., Any]) -> None:
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            if isinstance(signature.args[0], types.Array):
+                # An array and an index become one address.
+                data = context.make_array(signature.args[0])(context, builder, values[0]).data
+                values = [
+                    builder.bitcast(builder.gep(data, [values[1]]), _VECTOR.as_pointer()),
+                    *values[2:],
+                ]
+            value = emit(builder, *values)
+            return context.get_dummy_value() if result is types.none else value
+
+        def signature(first: Any, second: Any = None, third: Any = None) -> Any:
+            return result(
+                first if isinstance(first, types.Array) else parameters[0], *parameters[1:]
+            )
+
+        type_callable(function)(lambda _: signature)
+        lower_builtin(function, *parameters)(lower)
+
+    return register
+
+
+type_callable(lanes.part)(
+    lambda _: lambda array, start, length: array(array, types.int64, types.int64)
+)
+
+
+@lower_builtin(lanes.part, types.Array, types.int64, types.int64)  # type: ignore[untyped-decorator]
+def _part(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    view = context.make_array(signature.return_type)(context, builder, values[0])
+    view.data, view.nitems = builder.gep(view.data, [values[1]]), values[2]
+    view.shape = builder.insert_value(view.shape, values[2], 0)
+    if context.enable_nrt:  # the view shares its array's memory
+        context.nrt.incref(builder, signature.return_type, view._getvalue())
+    return view._getvalue()
+
+
+@_implement(lanes.load, _LANES, types.Array, types.int64)
+def _load(builder: Any, address: Any) -> Any:
+    return builder.load(address, align=8)
+
+
+@_implement(lanes.store, types.none, types.Array, types.int64, _LANES)
+def _store(builder: Any, address: Any, values: Any) -> None:
+    builder.store(values, address, align=8)
+
+
+@_implement(lanes.splat, _LANES, types.float64)
+def _splat(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(_VECTOR(ir.Undefined), value, _INDEX(0))
+    return builder.shuffle_vector(
+        first, first, ir.VectorType(_INDEX, lanes.WIDTH)([0] * lanes.WIDTH)
+    )
+
+
+@_implement(lanes.plus_product, _LANES, _LANES, _LANES, _LANES)
+def _plus_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    return builder.fadd(total, builder.fmul(a, b))
+
+
+@_implement(lanes.max_with_sum, _LANES, _LANES, _LANES, _LANES)
+def _max_with_sum(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    term = builder.fadd(a, b)
+    return builder.select(builder.fcmp_ordered(">", term, total), term, total)
+
+
+@_implement(lanes.min_above, _LANES, _LANES, _LANES, _LANES)
+def _min_above(builder: Any, least: Any, a: Any, level: Any) -> Any:
+    candidate = builder.select(
+        builder.fcmp_ordered(">", a, level), a, _VECTOR([math.inf] * lanes.WIDTH)
+    )
+    return builder.select(builder.fcmp_ordered("<", candidate, least), candidate, least)
+
+
+@_implement(lanes.lane, types.float64, _LANES, types.int64)
+def _lane(builder: Any, values: Any, position: Any) -> Any:
+    return builder.extract_element(values, position)

@@ -1,0 +1,1 @@
+"""From sentences to the numbered attributes of their tokens."""

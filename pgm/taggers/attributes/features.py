@@ -1,0 +1,143 @@
+"""From sentences to numbered attributes, in one of three ways."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import chain, compress, pairwise, repeat
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from pgm.documents import Document, texts_in
+from pgm.errors import InvalidModel, InvalidQuestion, listing
+from pgm.runtime.ragged import Bools, Ints, starts_of
+from pgm.taggers.attributes.listed import BadToken, listed
+from pgm.taggers.attributes.occurrences import Numbering, Occurrences, even_cuts, place
+from pgm.taggers.attributes.templates import Template
+from pgm.taggers.attributes.vocabulary import PackedNames, Vocabulary
+from pgm.taggers.attributes.words import of_words
+from pgm.tuning import TUNING
+
+WORDS, LISTED, COLUMNS = "words", "listed", "columns"
+
+
+class Sentences(NamedTuple):
+    """Tokens, or their labels, end to end."""
+
+    starts: Ints
+    items: list[Any]
+
+    @classmethod
+    def of(cls, sentences: Iterable[Iterable[Any]], what: str = "X") -> "Sentences":
+        if isinstance(sentences, str | bytes | Mapping) or not isinstance(sentences, Iterable):
+            raise InvalidQuestion(f"{what} must be a list of sentences, not {sentences!r:.60}")
+        rows: list[Any] = list(sentences)
+        if not set(map(type, rows)) <= {list, tuple}:
+            for number, row in enumerate(rows):
+                if isinstance(row, str | bytes | Mapping) or not isinstance(row, Iterable):
+                    raise InvalidQuestion(
+                        f"{what} is a list of sentences, each a list with an item a token, "
+                        f"but sentence {number} is {row!r:.60}"
+                    )
+            rows = [
+                row.tolist() if isinstance(row, np.ndarray) and row.ndim == 1 else list(row)
+                for row in rows
+            ]
+        return cls(
+            starts_of(np.fromiter(map(len, rows), np.int64, len(rows))),
+            list(chain.from_iterable(rows)),
+        )
+
+    def only(self, is_wanted: Bools) -> "Sentences":
+        """The other sentences become empty, so that all keep their numbers."""
+        lengths = np.diff(self.starts)
+        return Sentences(
+            starts_of(lengths * is_wanted), list(compress(self.items, is_wanted.repeat(lengths)))
+        )
+
+    def check_words(self) -> None:
+        if not all(issubclass(kind, str) for kind in set(map(type, self.items))):
+            token = next(
+                token for token, item in enumerate(self.items) if not isinstance(item, str)
+            )
+            raise InvalidQuestion(
+                f"{place(self.starts, token)}: "
+                f"this tagger takes words as text, not {self.items[token]!r:.60}"
+            )
+
+
+@dataclass
+class Features:
+    """How tokens are read, and the attributes that a model knows."""
+
+    kind: str
+    template: Template | None = None
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
+
+    @classmethod
+    def learnt(
+        cls, sentences: Sentences, template: Template | None
+    ) -> tuple["Features", Occurrences]:
+        features = cls(
+            COLUMNS if template else WORDS if isinstance(sentences.items[0], str) else LISTED,
+            template,
+        )
+        return features, features._read(sentences, sentences.starts, features.vocabulary.add)
+
+    @classmethod
+    def from_document(cls, document: Document) -> Self:
+        kind, text = document["tokens"], document["template"]
+        if kind not in (WORDS, LISTED, COLUMNS) or (kind == COLUMNS) != isinstance(text, str):
+            raise InvalidModel(
+                f"tokens is one of {listing([WORDS, LISTED, COLUMNS])}, and the last has a template"
+            )
+        template = None if text is None else Template(text)
+        texts = texts_in(document, "attributes")
+        if len(vocabulary := Vocabulary(PackedNames.of(texts))) < len(texts):
+            raise InvalidModel("attributes has a text twice")
+        return cls(kind, template, vocabulary)
+
+    def reader(self, sentences: Sentences) -> Callable[[Ints], Occurrences]:
+        """From where some of the sentences start, to their tokens' attributes."""
+        if self.kind == LISTED:
+            return lambda starts: self._read(sentences, starts, self.vocabulary.find)
+        # At once, so that repeats are shared.
+        found = self._read(sentences, sentences.starts, self.vocabulary.find)
+        return lambda starts: found.of_tokens(starts[0], starts[-1])
+
+    def _read(self, sentences: Sentences, starts: Ints, number: Numbering) -> Occurrences:
+        """In pieces, since expanding takes several times the memory of its result."""
+        if self.kind == WORDS:
+            sentences.check_words()
+        cuts = even_cuts(
+            starts - starts[0], int(starts[-1] - starts[0]) // TUNING.tokens_at_once + 1
+        )
+        pieces = [
+            self._piece(sentences, starts[a : b + 1], number)
+            for a, b in pairwise(cuts if cuts[1:] else [0, 0])
+        ]
+        return Occurrences.end_to_end(pieces) if pieces[1:] else pieces[0]
+
+    def _piece(self, sentences: Sentences, starts: Ints, number: Numbering) -> Occurrences:
+        tokens = sentences.items[starts[0] : starts[-1]]
+        try:
+            if self.template:
+                return self.template.occurrences(tokens, starts - starts[0], number)
+            return (
+                of_words(tokens, starts - starts[0], number)
+                if self.kind == WORDS
+                else listed(tokens, number)
+            )
+        except BadToken as error:
+            token, cause = error.args
+            raise InvalidQuestion(
+                f"{place(sentences.starts, starts[0] + token)}: {cause}"
+            ) from None
+
+    @property
+    def attributes(self) -> list[str]:
+        return self.vocabulary.names.tolist()
+
+    def starting_with(self, prefix: str) -> Bools:
+        return np.fromiter(
+            map(str.startswith, self.attributes, repeat(prefix)), np.bool_, len(self.vocabulary)
+        )

@@ -1,0 +1,177 @@
+"""One group of weights times the tokens' attributes.
+
+A weight's *key* is attribute * width + column, where a column is the labels that it is for, as a
+number in base K. Tagging multiplies once, straight from `WeightRows`. Training multiplies hundreds
+of times, both ways, so it first lays the work out as `Products`.
+
+On CoNLL-2000 these products take a third of the time of `scipy.sparse`, whose weights must be
+dense for every attribute.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgm.engine.chain.layout import padded
+from pgm.runtime.jit import helper, kernel
+from pgm.runtime.lanes import WIDTH, load, plus_product, splat, store
+from pgm.runtime.ragged import Floats, Ints, Ragged, offsets_in, starts_of, whole_lanes
+from pgm.taggers.attributes.occurrences import ALL_ONES, Occurrences
+
+Places = NDArray[np.uint32]
+
+
+class WeightRows(NamedTuple):
+    """The columns of each attribute that have a weight."""
+
+    width: int
+    columns: Ragged
+    weights: Floats
+
+    @classmethod
+    def of(cls, keys: Ints, weights: Floats, width: int, n_attributes: int) -> "WeightRows":
+        attributes, columns = np.divmod(keys, width)
+        return cls(
+            width,
+            Ragged(starts_of(np.bincount(attributes, minlength=n_attributes)), columns),
+            weights,
+        )
+
+    def times(self, found: Occurrences) -> Floats:
+        scores = np.zeros((found.n_tokens, self.width))
+        _add_rows.compiled_if_slower_than(1e-6 * len(found.attributes) * self.width)(
+            self, found, scores
+        )
+        return scores
+
+
+@kernel()
+def _add_rows(rows: WeightRows, found: Occurrences, scores: Floats) -> None:
+    starts, columns = rows.columns
+    for token in range(len(scores)):
+        for entry in range(found.starts[token], found.starts[token + 1]):
+            attribute, value = found.attributes[entry], _value(found.values, entry)
+            if attribute >= 0:
+                for slot in range(starts[attribute], starts[attribute + 1]):
+                    scores[token, np.uint64(columns[np.uint64(slot)])] += (
+                        value * rows.weights[np.uint64(slot)]
+                    )
+
+
+class Products(NamedTuple):
+    """Every product of a weight and a value that some tokens need: whole rows, then cells."""
+
+    width: int
+    row_starts: Ints  # for each token, into `rows`
+    rows: Places  # where a row of weights starts
+    row_values: Floats
+    cells: Places  # token * width + column
+    slots: Places  # each cell's weight
+    cell_values: Floats
+
+    def times(self, weights: Floats) -> Floats:
+        flat = np.empty((len(self.row_starts) - 1) * self.width + WIDTH)
+        _multiply.compiled_if_slower_than(self._seconds)(self, weights, flat)
+        return flat[:-WIDTH].reshape(-1, self.width)
+
+    def add_transposed(self, counts: Floats, by_token: Floats) -> None:
+        _multiply_transposed.compiled_if_slower_than(self._seconds)(self, counts, padded(by_token))
+
+    @property
+    def _seconds(self) -> float:
+        return 1e-6 * (len(self.cells) + self.width * (len(self.rows) + len(self.row_starts)))
+
+
+class Packing:
+    """A group's weights for the attributes of some tokens alone.
+
+    `positions` finds them in the group; -1 is padding.
+    """
+
+    def __init__(self, keys: Ints, width: int, found: Occurrences) -> None:
+        has_values = (found.values != 1.0).any()
+        found = found.where(found.values != 0.0) if has_values else found._replace(values=ALL_ONES)
+        used, numbers, n_uses = _renumbered(found.attributes)
+        firsts, room = keys.searchsorted(used * width), whole_lanes(width)
+        lengths = keys.searchsorted((used + 1) * width) - firsts
+        # A whole row costs a step for each of its lanes at every use, and its padding is copied in
+        # and out.
+        self._is_row = n_uses * (lengths - 1 - room // WIDTH) > 2 * (room - lengths)
+        order = np.argsort(~self._is_row, kind="stable")
+        starts = starts_of(np.where(self._is_row, room, lengths)[order])
+        self._starts, self._lengths = np.empty_like(used), lengths
+        self._starts[order] = starts[:-1]
+        offsets = offsets_in(starts_of(lengths))
+        places = firsts.repeat(lengths) + offsets
+        columns = keys[places] % width
+        slots = self._starts.repeat(lengths) + np.where(
+            self._is_row.repeat(lengths), columns, offsets
+        )
+        self.positions = np.full(starts[-1], -1)
+        self._columns = np.zeros(starts[-1], np.int64)
+        self.positions[slots], self._columns[slots] = places, columns
+        self._width, self._found = width, found._replace(attributes=numbers)
+
+    def products(self, first: int, last: int) -> Products:
+        found = self._found.of_tokens(first, last)
+        is_row = self._is_row[found.attributes]
+        whole, single = found.where(is_row), found.where(~is_row)
+        lengths = self._lengths[single.attributes]
+        slots = self._starts[single.attributes].repeat(lengths) + offsets_in(starts_of(lengths))
+        cells = (single.tokens() * self._width).repeat(lengths) + self._columns[slots]
+        return Products(
+            self._width,
+            whole.starts,
+            self._starts[whole.attributes].astype(np.uint32),
+            whole.values,
+            cells.astype(np.uint32),
+            slots.astype(np.uint32),
+            single.values.repeat(lengths) if len(single.values) else ALL_ONES,
+        )
+
+
+def _renumbered(attributes: Ints) -> tuple[Ints, Ints, Ints]:
+    """As `np.unique` with the inverse and the counts, but without a sort."""
+    counts = np.bincount(attributes)
+    used = counts.nonzero()[0]
+    n_uses, counts[used] = counts[used], np.arange(len(used))
+    return used, counts[attributes], n_uses
+
+
+@helper(inline=True)
+def _value(values: Floats, entry: int) -> float:
+    return float(values[np.uint64(entry)]) if len(values) else 1.0
+
+
+@kernel()
+def _multiply(products: Products, weights: Floats, scores: Floats) -> None:
+    """A token's last lanes spill into the next token's scores, which are written after them."""
+    width, starts, rows = products.width, products.row_starts, products.rows
+    for token in range(len(starts) - 1):
+        for column in range(0, width, WIDTH):
+            total = splat(0.0)
+            for entry in range(starts[token], starts[token + 1]):
+                row = load(weights, rows[np.uint64(entry)] + column)
+                total = plus_product(total, splat(_value(products.row_values, entry)), row)
+            store(scores, token * width + column, total)
+    for entry in range(len(products.cells)):
+        scores[products.cells[entry]] += (
+            _value(products.cell_values, entry) * weights[products.slots[entry]]
+        )
+
+
+@kernel()
+def _multiply_transposed(products: Products, counts: Floats, by_token: Floats) -> None:
+    width, starts, rows = products.width, products.row_starts, products.rows
+    for token in range(len(starts) - 1):
+        for entry in range(starts[token], starts[token + 1]):
+            row = rows[np.uint64(entry)]
+            value = splat(_value(products.row_values, entry))
+            for column in range(0, width, WIDTH):
+                uses = load(by_token, token * width + column)
+                store(counts, row + column, plus_product(load(counts, row + column), value, uses))
+    for entry in range(len(products.cells)):
+        counts[products.slots[entry]] += (
+            _value(products.cell_values, entry) * by_token[products.cells[entry]]
+        )

@@ -1,0 +1,1 @@
+"""Finding a log-linear tagger's weights."""

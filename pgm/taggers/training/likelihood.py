@@ -1,0 +1,164 @@
+"""The loss of a log-linear chain, and its gradient.
+
+    loss     = log Z - log Z(the paths that fit the labels)
+    gradient = the difference of their expected counts
+
+With every label known, the second term is the gold path's score, and its counts never change.
+"""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgm.chains.constraints import Constraints
+from pgm.limits import Limits
+from pgm.runtime.jit import kernel
+from pgm.runtime.ragged import Bools, Floats, Ints, ints, starts_of
+from pgm.runtime.threads import map_in_threads
+from pgm.runtime.workers import Shared, map_on
+from pgm.taggers.attributes.occurrences import Occurrences, blocks_of, even_cuts
+from pgm.taggers.groups import (
+    EDGES,
+    PAIRS,
+    STATES,
+    GroupScores,
+    entries_per_token,
+    split,
+    step_tables,
+)
+from pgm.taggers.products import Packing, Places, Products
+from pgm.taggers.training.gold import Gold
+from pgm.tuning import TUNING
+
+_USUAL_SHARDS = 16
+
+
+class Problem(NamedTuple):
+    keys: list[Ints]
+    order: int
+    found: Occurrences
+    gold: Gold
+    constraints: Constraints
+
+
+class _SentenceBatch(NamedTuple):
+    products: list[Products]  # of STATES, and of EDGES if there are any
+    starts: Ints
+    weights: Floats
+    legal: Constraints
+    labelled: Constraints | None  # None once its counts are among the shard's fixed ones
+
+
+class Shard:
+    """Some sentences, as a small model of its own over the weights that they touch."""
+
+    def __init__(self, problem: Problem, first: int, last: int, limits: Limits) -> None:
+        keys, gold, k = problem.keys, problem.gold, problem.gold.labels.size
+        starts = gold.starts[first : last + 1]
+        found = problem.found.of_tokens(starts[0], starts[-1])
+        groups = [STATES, EDGES] if len(keys[EDGES]) else [STATES]
+        packings = [Packing(keys[group], k ** (group + 1), found) for group in groups]
+        own = [
+            packings[group].positions if group in groups else np.arange(len(keys[group]))
+            for group in range(4)
+        ]
+        firsts = starts_of(ints(list(map(len, keys))))
+        # Where its weights lie among all of them. Padding reads a zero that is kept after the last.
+        places = [np.where(each < 0, firsts[-1], each + firsts[n]) for n, each in enumerate(own)]
+        self.positions = np.concatenate(places).astype(np.uint32)
+        self._sizes, self._n_labels, self._order = list(map(len, own)), k, problem.order
+        self._keys = [
+            each if group >= PAIRS else each[:0].copy() for group, each in enumerate(keys)
+        ]
+        self._fixed_counts, self._blocks = np.zeros(len(self.positions)), []
+        width = entries_per_token(k, problem.order, EDGES in groups)
+        for begin, end in pairwise(blocks_of(starts - starts[0], width, limits)):
+            low, high = starts[begin], starts[end]
+            legal = problem.constraints
+            if legal.positions is not None:
+                legal = legal._replace(positions=legal.positions[low:high])
+            mask: Bools = gold.mask(low, high)
+            block = _SentenceBatch(
+                [each.products(low - starts[0], high - starts[0]) for each in packings],
+                starts[begin : end + 1] - low,
+                gold.weights[first + begin : first + end],
+                legal,
+                labelled := legal.combined(Constraints(positions=mask)),
+            )
+            if np.count_nonzero(mask) == len(mask):
+                self._add(np.zeros(len(self.positions)), block, labelled, 1.0, self._fixed_counts)
+                block = block._replace(labelled=None)
+            self._blocks.append(block)
+
+    def evaluate(self, weights: Floats) -> tuple[float, Floats]:
+        loss = -float(np.einsum("i,i", self._fixed_counts, weights))
+        gradient = -self._fixed_counts
+        for block in self._blocks:
+            loss += self._add(weights, block, block.legal, 1.0, gradient)
+            if block.labelled is not None:
+                loss += self._add(weights, block, block.labelled, -1.0, gradient)
+        return loss, gradient
+
+    def _add(
+        self,
+        weights: Floats,
+        block: _SentenceBatch,
+        allowed: Constraints,
+        sign: float,
+        counts: Floats,
+    ) -> float:
+        """Add the allowed paths' weighted expected counts, and return their weighted log Z."""
+        groups, shares = split(weights, self._sizes), sign * block.weights
+        states, *edges = (
+            each.times(group) for each, group in zip(block.products, groups, strict=False)
+        )
+        tables = GroupScores(
+            states,
+            edges[0] if edges else None,
+            *step_tables(self._keys, groups, self._n_labels, self._order),
+        )
+        scores = allowed.applied_to(tables.scores(block.starts))
+        marginals, windows, totals = scores.arranged(1).marginals(self._order > 0, shares)
+        used = tables.uses(scores, marginals, windows)
+        for group, (own, uses) in enumerate(zip(split(counts, self._sizes), used, strict=True)):
+            if uses is not None and group >= PAIRS:
+                own += uses[self._keys[group]]
+            elif uses is not None:
+                block.products[group].add_transposed(own, uses)
+        return float((shares * np.where(shares == 0.0, 0.0, totals)).sum())
+
+
+class Loss:
+    """Shards are cut by size alone and added in order, so threads never change a result."""
+
+    def __init__(self, problem: Problem, limits: Limits, n_jobs: int | None, executor: Any) -> None:
+        n_tokens, (least, most) = problem.found.n_tokens, TUNING.tokens_per_shard
+        n_shards = max(
+            min(n_tokens // least // 2 * 2, _USUAL_SHARDS),
+            n_tokens // most,
+            1 + (4 * n_tokens > least),
+        )
+        cuts = even_cuts(problem.gold.starts, n_shards)
+        shards = map_in_threads(
+            lambda span: Shard(problem, *span, limits), list(pairwise(cuts)), n_jobs
+        )
+        self._shards = list(map(Shared, shards))
+        self._n_jobs = n_jobs
+        self._executor = executor
+
+    def __call__(self, weights: Floats) -> tuple[float, Floats]:
+        padded, gradient = np.append(weights, 0.0), np.zeros(len(weights) + 1)
+        positions = [shard.value.positions for shard in self._shards]
+        own_weights = map_in_threads(padded.take, positions, self._n_jobs)
+        tasks = list(zip(self._shards, own_weights, strict=True))
+        results = map_on(self._executor, Shard.evaluate, tasks, self._n_jobs)
+        for places, (_, own) in zip(positions, results, strict=True):
+            _add_at.compiled_if_slower_than(3e-7 * len(own))(gradient, places, own)
+        return sum(loss for loss, _ in results), gradient[:-1]
+
+
+@kernel()
+def _add_at(totals: Floats, positions: Places, values: Floats) -> None:
+    for entry in range(len(positions)):
+        totals[positions[entry]] += values[entry]
