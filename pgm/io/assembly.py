@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -75,6 +76,11 @@ class Assembly:
     def reserve_table(self, family: Family) -> int:
         return self.reserve(math.prod(checked_shape(family)), family[-1])
 
+    @cached_property
+    def _may_have_extremes(self) -> bool:
+        """An XML reader keeps no text to look at."""
+        return not self.source.text or may_have_extremes(self.source.text)
+
     def numbers(self, text: str, count: int, child: Variable) -> list[Any]:
         words = text.replace(",", " ").split()
         if len(words) != count:
@@ -87,7 +93,11 @@ class Assembly:
         except ValueError:
             word = next(word for word in words if not is_number(word))
             raise InvalidModel(f"expected a number for {child.name!r} but found {word!r}") from None
-        if count and min(values) < SMALLEST and may_have_extremes(text):
+        if (
+            self._may_have_extremes
+            and min(values, default=1) < SMALLEST
+            and may_have_extremes(text)
+        ):
             self._have_extremes.add(child.name)
             return list(map(exact, words))
         return values

@@ -13,11 +13,12 @@ from pgm.factors.factor import Factor
 from pgm.factors.variable import Variable
 
 SMALLEST = float(np.finfo(float).tiny)
-_EXTREME = re.compile(r"[eE][-+]?0*(?:[1-9][0-9]{2})|0{200}")
+# One pattern a letter, since a search for a fixed first character is many times faster.
+_LONG_EXPONENTS = [re.compile(rf"{letter}[-+]?0*[1-9][0-9]{{2}}") for letter in "eE"]
 
 
 def may_have_extremes(text: str) -> bool:
-    return bool(_EXTREME.search(text))
+    return "0" * 200 in text or any(pattern.search(text) for pattern in _LONG_EXPONENTS)
 
 
 def exact(word: str) -> float | Decimal:

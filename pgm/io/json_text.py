@@ -15,7 +15,7 @@ from pgm.io.source import Source
 
 def parsed(source: Source) -> Any:
     try:
-        has_extremes = may_have_extremes(source.text) and '"table"' in source.text
+        has_extremes = '"table"' in source.text and may_have_extremes(source.text)
         parse_float = exact if has_extremes else None
         return json.loads(source.text, object_pairs_hook=_without_repeats, parse_float=parse_float)
     except json.JSONDecodeError as error:

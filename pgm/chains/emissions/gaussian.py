@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -176,13 +176,12 @@ class Gaussian(Parametric):
         return (self._centres[states] + noise).reshape(len(states), *self._means.shape[1:])
 
     def refitter(self, observed: Floats, pseudocount: float) -> Refit:
-        floors = cache(lambda: np.array([_least_variance(column) for column in observed.T]))
-        return lambda emissions, weights: emissions._refitted(observed, weights, floors())
+        floors = _Floors(observed)
+        return lambda emissions, weights: emissions._refitted(observed, weights, floors)
 
-    def _refitted(self, observed: Floats, weights: Floats, floors: Floats) -> "Gaussian":
-        centres, spreads = (self._refit_full if self._is_full else self._refit_diagonal)(
-            observed, weights, floors
-        )
+    def _refitted(self, observed: Floats, weights: Floats, floors: "_Floors") -> "Gaussian":
+        refit = self._refit_full if self._is_full else self._refit_diagonal
+        centres, spreads = refit(observed, weights, floors)
         return Gaussian(
             centres.reshape(self._means.shape),
             spreads.reshape(self._variances.shape),
@@ -190,7 +189,7 @@ class Gaussian(Parametric):
         )
 
     def _refit_diagonal(
-        self, points: Floats, weights: Floats, floors: Floats
+        self, points: Floats, weights: Floats, floors: "_Floors"
     ) -> tuple[Floats, Floats]:
         add_moments = _add_moments.compiled_if_slower_than(4e-6 * weights.size * points.shape[1])
         centres = self._centres.T.copy()
@@ -200,11 +199,14 @@ class Gaussian(Parametric):
             add_moments(points, weights, centres, moments)
             centres += np.divide(sums, counts, out=np.zeros_like(sums), where=counts > 0.0)
         spreads = np.divide(squares, counts, out=self._spreads.T.copy(), where=counts > 0.0)
-        # A variance that starts below the floor is not raised to it, which could lower the
-        # likelihood.
-        return centres.T, np.maximum(spreads.T, np.minimum(floors, self._spreads))
+        if (floors.upper_bounds <= spreads.T).all():
+            return centres.T, spreads.T
+        # One that starts below the floor is not raised to it, which could lower the likelihood.
+        return centres.T, np.maximum(spreads.T, np.minimum(floors.exact, self._spreads))
 
-    def _refit_full(self, points: Floats, weights: Floats, floors: Floats) -> tuple[Floats, Floats]:
+    def _refit_full(
+        self, points: Floats, weights: Floats, floors: "_Floors"
+    ) -> tuple[Floats, Floats]:
         centres = self._centres.copy()
         spreads = self._spreads.copy()
         patterns = list(_patterns(points))
@@ -225,7 +227,9 @@ class Gaussian(Parametric):
             filled -= shift
             centres[state] += shift
             scatter = ((filled.T * weight) @ filled + uncertainty) / weight.sum()
-            spreads[state] = min(_floored(scatter, floors), spread, key=partial(_misfit, scatter))
+            is_wide = _floored(scatter, floors.upper_bounds) is scatter
+            floored = scatter if is_wide else _floored(scatter, floors.exact)
+            spreads[state] = min(floored, spread, key=partial(_misfit, scatter))
         return centres, spreads
 
 
@@ -238,6 +242,22 @@ class _Densities:
 
     def __getitem__(self, rows: slice, /) -> Floats:
         return self.emissions.log_densities(self.points[rows])
+
+
+class _Floors:
+    """The least variance of each coordinate. That takes a sort, and a bound mostly serves."""
+
+    def __init__(self, points: Floats) -> None:
+        self._points = points
+
+    @cached_property
+    def upper_bounds(self) -> Floats:
+        spans = np.array([np.fmax.reduce(each) - np.fmin.reduce(each) for each in self._points.T])
+        return _SHARE_OF_VARIANCE * np.where(spans > 1e-100, spans**2, 1.0)
+
+    @cached_property
+    def exact(self) -> Floats:
+        return np.array([_least_variance(column) for column in self._points.T])
 
 
 def _least_variance(column: Floats) -> float:
