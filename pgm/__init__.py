@@ -55,6 +55,7 @@ _HOMES = {
     "taggers.hmm_tagger": ["HMMTagger"],
     "taggers.loglinear": ["CRF"],
     "taggers.memm": ["MEMM"],
+    "warming": ["warm"],
 }
 
 if TYPE_CHECKING:
@@ -112,6 +113,7 @@ if TYPE_CHECKING:
     from pgm.taggers.hmm_tagger import HMMTagger as HMMTagger
     from pgm.taggers.loglinear import CRF as CRF
     from pgm.taggers.memm import MEMM as MEMM
+    from pgm.warming import warm as warm
 else:
     __all__ = sorted(["metrics", *(name for names in _HOMES.values() for name in names)])
 

@@ -43,7 +43,8 @@ class Tuning:
     # Chains
     work_per_piece = 2_000_000  # of a thread: about a third of a millisecond
     chain_entries_at_once = 2**19  # of scores or windows, where a question need not hold them all
-    positions_worth_unrolling = 20_000
+    unrolls = True  # kernels for small numbers of labels
+    goes_side_by_side = True  # when uncompiled
 
     # Taggers
     tokens_per_shard = (5_000, 64_000)  # the usual least, and the most

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 import pgm
 from pgm.cli import main
+from pgm.runtime.jit import KERNELS
 from pgm.tuning import tuned
 from tests.paths import PATHS
 
@@ -23,9 +24,14 @@ settings.load_profile("quick")
 
 @pytest.fixture(autouse=True, scope="session")
 def _compiled():
-    """Test the compiled kernels; test_backends.py holds the uncompiled ones to them."""
+    """Test the compiled kernels; test_backends.py holds the uncompiled ones to them.
+
+    No test may make a kernel compile for any but its annotated types, which `pgm.warm` compiles.
+    """
     with tuned(compiles=True):
         yield
+    dispatchers = {each.source.name: each.dispatcher for each in KERNELS if each.dispatcher}
+    assert not {name: each.signatures for name, each in dispatchers.items() if each.signatures[1:]}
 
 
 @pytest.fixture

@@ -304,7 +304,7 @@ def test_a_batch_is_each_sequence_alone(order, k, per_step, in_small_pieces, tun
         for tables in zip(unary, steps, strict=True)
     ]
     if in_small_pieces:
-        tune(work_per_piece=50, chain_entries_at_once=3 * k, positions_worth_unrolling=0)
+        tune(work_per_piece=50, chain_entries_at_once=3 * k, unrolls=False)
         for found, expected in zip(
             answers(pgm.Chain(unary[6], steps[6], *ends, markov_order=order)), alone[6], strict=True
         ):

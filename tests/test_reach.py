@@ -16,6 +16,7 @@ from pytest import approx
 import pgm
 from pgm import VariableElimination as VE
 from pgm.engine.planning.methods import DIRECT, GATHERED, TILED
+from pgm.tuning import tuned
 from tests.strategies import assert_logs_close, grid
 
 
@@ -44,9 +45,10 @@ def test_each_kernel_on_awkward_shapes(method, seed, tune):
         (pgm.SUM_PRODUCT, (f * g).sum_out(dropped)),
         (pgm.MAX_PRODUCT, (f * g).max_out(dropped)),
     ]:
-        assert_logs_close(
-            pgm.eliminate([f, g], expected.names, semiring=semiring).log_values, expected.log_values
-        )
+        found = pgm.eliminate([f, g], expected.names, semiring=semiring)
+        assert_logs_close(found.log_values, expected.log_values)
+        with tuned(compiles=False, cycles_per_call=3000):
+            assert pgm.eliminate([f, g], expected.names, semiring=semiring) == found
 
 
 def test_the_number_of_threads_changes_no_bit():

@@ -10,41 +10,29 @@ import pytest
 
 import pgm
 from pgm.runtime import machine
+from tests.processes import printed, start
 
-# One small kernel, compiled for as many types as the program's arguments name.
+# Prints whether any of the small kernels that its arguments name had to be compiled.
 COMPILING = """
 import sys, numpy as np
 from numba.core import event
-from pgm.engine.chain import layout
+from pgm.engine.chain.layout import ScoreRows, shift_rows
+from pgm.chains.emissions.diagonal import add_moments
 with event.install_recorder("numba:compile") as recorder:
-    for kind in sys.argv[1:]:
-        rows = layout.ScoreRows(np.array([1, 3], kind), np.empty(2, kind), np.empty(1), np.empty(1))
-        layout.shift_rows(rows, 2, 0, 1)
-        assert rows.plain.tolist() == [-2, 0]
+    for name in sys.argv[1:]:
+        globals()[name].load()
+    rows = ScoreRows(np.array([1.0, 3.0]), np.empty(2), np.empty(1), np.empty(1))
+    shift_rows.compiled(rows, 2, 0, 1)
+    assert rows.plain.tolist() == [-2, 0]
 print(len(recorder.buffer) > 0)
 """
-TYPES = ["float64", "float32", "int64", "int32"]
-
-
-def start(program, *arguments, **environment):
-    command = [sys.executable, "-c", program, *arguments]
-    pipes = dict.fromkeys(["stdout", "stderr"], subprocess.PIPE)
-    inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-    return subprocess.Popen(
-        command, env=inherited | environment, cwd=environment.get("PYTHONPATH"), text=True, **pipes
-    )
+BOTH = ["shift_rows", "add_moments"]
 
 
 def copy_of_package(folder):
     return shutil.copytree(
         Path(pgm.__file__).parent, folder / "pgm", ignore=shutil.ignore_patterns("__pycache__")
     )
-
-
-def printed(process):
-    out, errors = process.communicate()
-    assert (process.returncode, errors) == (0, "")
-    return out.strip()
 
 
 def test_small_jobs_load_no_heavy_library(tmp_path):
@@ -82,17 +70,17 @@ threading.Thread(target=ask).start()
     "damage", [lambda data: b"", lambda data: data[:999], lambda data: data[:-9] + b"x" * 9]
 )
 def test_a_damaged_cache_is_made_anew(damage, tmp_path):
-    printed(start(COMPILING, "float64", NUMBA_CACHE_DIR=str(tmp_path)))
+    printed(start(COMPILING, "shift_rows", NUMBA_CACHE_DIR=str(tmp_path)))
     (file,) = tmp_path.glob("*/*")
     file.write_bytes(damage(file.read_bytes()))
     assert [
-        printed(start(COMPILING, "float64", NUMBA_CACHE_DIR=str(tmp_path))) for _ in range(2)
+        printed(start(COMPILING, "shift_rows", NUMBA_CACHE_DIR=str(tmp_path))) for _ in range(2)
     ] == ["True", "False"]
 
 
 def test_a_cache_that_cannot_be_written_to(tmp_path):
     (tmp_path / "file").touch()
-    assert printed(start(COMPILING, "float64", NUMBA_CACHE_DIR=str(tmp_path / "file"))) == "True"
+    assert printed(start(COMPILING, "shift_rows", NUMBA_CACHE_DIR=str(tmp_path / "file"))) == "True"
 
 
 def test_a_package_in_a_zip_file(tmp_path):
@@ -101,7 +89,7 @@ def test_a_package_in_a_zip_file(tmp_path):
     )
     program = f"import sys; sys.path.insert(0, {archive!r}){COMPILING}"
     program += "import pgm; print(pgm.__file__, pgm.load('example:garden'))"
-    assert "packed.zip" in printed(start(program, "float64", XDG_CACHE_HOME=str(tmp_path)))
+    assert "packed.zip" in printed(start(program, "shift_rows", XDG_CACHE_HOME=str(tmp_path)))
 
 
 def test_numba_turned_off():
@@ -117,7 +105,9 @@ def test_an_edit_in_another_file_renews_a_kernel(tmp_path):
 import numpy as np
 from pgm.runtime.ragged import Ragged, ints
 from pgm.engine.planning.steps import bucket_steps
-print(len(bucket_steps(Ragged.of([[], [0]]), 2, ints([8]), ints([0]), ints([0]), False).left))
+bucket_steps.load()
+run = bucket_steps.compiled
+print(len(run(Ragged.of([[], [0]]), 2, ints([8]), ints([0]), ints([0]), False).left))
 """
     file = copy_of_package(tmp_path) / "engine" / "planning" / "greedy.py"
     assert printed(start(program, PYTHONPATH=str(tmp_path))) == "1"
@@ -159,10 +149,10 @@ def test_every_public_name_can_be_imported():
 
 def test_processes_that_start_at_once_share_one_sound_cache(tmp_path):
     processes = [
-        start(COMPILING, *TYPES[n:], *TYPES[:n], NUMBA_CACHE_DIR=str(tmp_path)) for n in range(3)
+        start(COMPILING, *BOTH[n:], *BOTH[:n], NUMBA_CACHE_DIR=str(tmp_path)) for n in range(3)
     ]
     assert "True" in list(map(printed, processes))
-    assert printed(start(COMPILING, *TYPES, NUMBA_CACHE_DIR=str(tmp_path))) == "False"
+    assert printed(start(COMPILING, *BOTH, NUMBA_CACHE_DIR=str(tmp_path))) == "False"
 
 
 @pytest.mark.parametrize("has_home", [True, False])
@@ -174,7 +164,7 @@ def test_an_install_that_cannot_be_written_to(has_home, tmp_path):
     home = tmp_path / "home"
     home.mkdir() if has_home else home.touch()
     places = {"PYTHONPATH": str(tmp_path), "HOME": str(home), "XDG_CACHE_HOME": str(home / "cache")}
-    assert [printed(start(COMPILING, "float64", **places)) for _ in range(2)] == [
+    assert [printed(start(COMPILING, "shift_rows", **places)) for _ in range(2)] == [
         "True",
         str(not has_home),
     ]
@@ -185,7 +175,7 @@ def test_a_terminal_is_told_of_compiling(tmp_path):
     ours, theirs = os.openpty()
     environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run(
-        [sys.executable, "-c", COMPILING, "float64"], env=environment, stderr=theirs, check=True
+        [sys.executable, "-c", COMPILING, "shift_rows"], env=environment, stderr=theirs, check=True
     )
     os.write(theirs, b"\n")
     assert b"compiling" in os.read(ours, 1000)

@@ -15,19 +15,8 @@ from pgm import __version__
 from pgm.cli.options import connected
 from pgm.errors import PGMError
 
-_COMMANDS = (
-    "query",
-    "plan",
-    "check",
-    "draw",
-    "sample",
-    "fit",
-    "convert",
-    "uai",
-    "train",
-    "tag",
-    "score",
-)
+_COMMANDS = ["query", "plan", "check", "draw", "sample", "fit", "convert", "uai"]
+_COMMANDS += ["train", "tag", "score", "warm"]
 _ERROR, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from pgm.runtime.ragged import Floats, ints
+from pgm.runtime.ragged import Floats
 
 _NO_WEIGHTS = np.empty(0)
 
@@ -22,7 +22,7 @@ class Evidence:
     def __init__(self, hard: dict[int, int], soft: dict[int, Floats]) -> None:
         self.hard, self.soft = hard, soft
         self.observed = tuple(sorted(hard))
-        self.states = ints([hard[variable] for variable in self.observed])
+        self.states = np.fromiter(map(hard.get, self.observed), np.int64, len(hard))
         self.weighted: tuple[int, ...] = ()
         self.log_weights, self.log_constant = _NO_WEIGHTS, 0.0
         if soft:

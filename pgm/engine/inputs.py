@@ -1,7 +1,6 @@
 """The tables that an elimination starts from. Each is a view of a stored table."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -51,13 +50,14 @@ class Inputs(NamedTuple):
 class _Group(NamedTuple):
     """Some inputs of one kind."""
 
-    n_axes: Ints | list[int]
+    n_axes: Ints
     variables: Ints
     strides: Ints
-    sources: Ints | list[int]
+    sources: Ints
 
 
-_UNIT = _Group([0], ints([]), ints([]), [ONES])
+_UNIT = _Group(ints([0]), ints([]), ints([]), ints([ONES]))
+_NO_INPUTS = _Group(*[ints([])] * 4)
 
 
 def inputs_of(task: Task) -> Inputs:
@@ -65,28 +65,26 @@ def inputs_of(task: Task) -> Inputs:
     likelihoods = _likelihoods(task)
     stored, clamps = _stored_tables(task)
     groups = [_UNIT, likelihoods, _ones(task, [likelihoods, stored]), stored]
-    n_axes, variables, strides, sources = map(_joined, zip(*groups, strict=True))
+    n_axes, variables, strides, sources = map(np.concatenate, zip(*groups, strict=True))
     first_stored = len(sources) - len(stored.sources)
     return Inputs(
         Ragged(starts_of(n_axes), variables),
         strides,
         sources,
-        clamps._replace(tables=clamps.tables + first_stored),
+        Clamps(clamps.tables + first_stored, clamps.observations, clamps.strides),
         first_stored + len(task.tables),
     )
 
 
-def _joined(pieces: Sequence[Any]) -> Ints:
-    joined: Ints = np.concatenate(pieces, dtype=np.int64, casting="unsafe")
-    return joined
-
-
 def _likelihoods(task: Task) -> _Group:
-    n = len(task.weighted)
+    if not (n := len(task.weighted)):
+        return _NO_INPUTS
     if task.row is None:
-        return _Group([1] * n, task.weighted, ints([1] * n), [PER_RUN] * n)
+        return _Group(np.full(n, 1), task.weighted, np.full(n, 1), np.full(n, PER_RUN))
     variables = np.column_stack([task.weighted, np.full(n, task.row)]).ravel()
-    return _Group([2] * n, variables, ints([task.sizes[task.row], 1] * n), [PER_RUN] * n)
+    return _Group(
+        np.full(n, 2), variables, ints([task.sizes[task.row], 1] * n), np.full(n, PER_RUN)
+    )
 
 
 def _stored_tables(task: Task) -> tuple[_Group, Clamps]:
@@ -114,8 +112,9 @@ def _ones(task: Task, others: list[_Group]) -> _Group:
     for group in others:
         is_alone[group.variables] = False
     variables = is_alone.nonzero()[0]
-    n = len(variables)
-    return _Group([1] * n, variables, np.zeros(n, np.int64), [ONES] * n)
+    if not (n := len(variables)):
+        return _NO_INPUTS
+    return _Group(np.full(n, 1), variables, np.full(n, 0), np.full(n, ONES))
 
 
 def strides_of(shapes: Ragged) -> Ints:

@@ -15,8 +15,9 @@ LOG_PLAIN_SPREAD = LOG_SAFE_PRODUCT / 2
 SAFE_TOTAL = 2.0**-80
 # A chain's message is rescaled when its greatest entry leaves this range.
 LEAST_TOP, GREATEST_TOP = 2.0**-24, 2.0**24
-# A term whose log is this far below another's changes no bit of their sum.
-LOG_NEGLIGIBLE = -50.0
+# A term whose log is this far below another's changes no bit of their sum; nor of its log, unless
+# that is nearer to zero than the second number.
+LOG_NEGLIGIBLE, LEAST_STEADY_LOG = -50.0, 1e-5
 # The exponential of anything lower is zero.
 LOG_UNDERFLOW = -750.0
 # A belief that is not a true zero stays above this, so that a state is struck out only on proof.

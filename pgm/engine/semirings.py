@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pgm.engine.numerics import LOG_NEGLIGIBLE
+from pgm.engine.numerics import LEAST_STEADY_LOG, LOG_NEGLIGIBLE
 from pgm.runtime.jit import helper
 from pgm.runtime.lanes import Lanes, max_with_sum, plus_product
 
@@ -33,6 +33,12 @@ MAX_PRODUCT = Semiring(np.maximum, np.add)
 
 # The same two semirings as kernels name them. Sums run on plain numbers where that is safe.
 PLAIN_SUM, LOG_SUM, LOG_MAX = range(3)
+# How each adds and multiplies in NumPy.
+UFUNCS: list[tuple[np.ufunc, np.ufunc]] = [
+    (np.add, np.multiply),
+    (np.logaddexp, np.add),
+    (np.maximum, np.add),
+]
 
 
 @helper(inline=True)
@@ -53,8 +59,9 @@ def add(semiring: int, a: float, b: float) -> float:
     if semiring == LOG_MAX:
         return high
     low = b if a > b else a
-    # The smaller term is often too small to count; this test also passes over -inf.
-    return high + math.log1p(math.exp(low - high)) if low - high > LOG_NEGLIGIBLE else high
+    # The smaller term often changes no bit. These tests also pass over -inf.
+    counts = low - high > LOG_NEGLIGIBLE or (abs(high) < LEAST_STEADY_LOG and low > -math.inf)
+    return high + math.log1p(math.exp(low - high)) if counts else high
 
 
 @helper(inline=True)

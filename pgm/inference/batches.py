@@ -16,7 +16,7 @@ from pgm.engine.eliminator import Eliminator, Job
 from pgm.engine.evidence import Evidence
 from pgm.engine.numerics import normalised
 from pgm.engine.running.outcome import Outcome
-from pgm.engine.running.run import Run
+from pgm.engine.running.run import Run, foresee_runs
 from pgm.errors import InvalidQuestion, TooLarge, listing, warn_caller
 from pgm.factors.coding import decode
 from pgm.factors.variable import Name
@@ -222,6 +222,8 @@ class Batch:
         log_weights_from = self._likelihoods(n_at_once)
         on_one_thread = Eliminator(solver.limits, solver.hardware._replace(n_jobs=1))
         firsts = range(0, self._n_rows, n_at_once)
+
+        foresee_runs(plan, len(firsts), on_one_thread.hardware)
 
         def from_row(first: int) -> None:
             own = evidence.with_log_weights(log_weights_from(first))

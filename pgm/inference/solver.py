@@ -30,6 +30,7 @@ class Solver:
         self.network, self.order, self.limits = network, order, limits
         self.hardware = hardware or Hardware(device=TUNING.device)
         self.eliminator = Eliminator(limits, self.hardware)
+        self._latest: tuple[Question | None, Job | None] = None, None
 
     def with_tables(self, network: Network) -> "Solver":
         """A solver that shares these plans, for a network of the same shape with other numbers."""
@@ -45,10 +46,13 @@ class Solver:
 
     def planned(self, question: Question, effort: float = BRIEF_EFFORT) -> Job:
         """The job for the model as it stands, whatever the observed states."""
-        if job := self.eliminator.jobs.get(question):
-            return job
-        strategy = strategy_for(self.network, self.order)
-        return self.eliminator.planned(question, question.task(self.network), strategy, effort)
+        latest, job = self._latest
+        if question is not latest or job is None:
+            if (job := self.eliminator.jobs.get(question)) is None:
+                task, strategy = question.task(self.network), strategy_for(self.network, self.order)
+                job = self.eliminator.planned(question, task, strategy, effort)
+            self._latest = question, job
+        return job
 
     def work_of(self, question: Question) -> float:
         try:

@@ -101,8 +101,10 @@ class VariableElimination(Engine):
         """The posterior of one variable, or the joint posterior of a list of them."""
         solver, _, evidence = self._read(None, given, likelihood)
         network = solver.network
-        question = JointQuestion.about(network.numbered(names), evidence)
-        checked_shape([network.variables[each] for each in question.listed(network)])
+        asked = network.numbered(names)
+        if len(asked) > 1:
+            checked_shape([network.variables[each] for each in asked])
+        question = JointQuestion.about(asked, evidence)
         with solver.run_if_possible(question, evidence) as run:
             return question.answer(run, network, evidence)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from pgm.limits import Limits
 from pgm.results import FitReport
+from pgm.runtime.progress import counted
 
 M = TypeVar("M")
 Report = FitReport  # as the pickles of release 0.1 name it
@@ -29,7 +30,7 @@ def run_em(
 ) -> tuple[M, FitReport]:
     """Repeat `step`, which gives a better model and the old objective, until it gains little."""
     history: list[float] = []
-    for _ in range(max_iterations):
+    for _ in counted(max_iterations, "is fitting"):
         model, objective = step(model)
         history.append(objective)
         if least_gain is not None and len(history) > 1 and history[-1] - history[-2] <= least_gain:

@@ -1,70 +1,280 @@
 """Compiling a kernel with Numba.
 
 No other file uses Numba's private parts, which is why its version is bounded.
+
+Left to itself, Numba optimises every helper and turns it into machine code, and then does both
+again inside each caller. Here a helper is only translated, and a kernel is optimised once, whole.
 """
 
+import gc
 import pickle
-import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import numba
+from llvmlite.binding import Linkage
 from numba import types
-from numba.core import event, serialize
-from numba.core.compiler import CompileResult
+from numba.core import cgutils, event, serialize
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, CompileResult, Flags, compile_extra
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.imputils import impl_ret_borrowed
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
-from numba.extending import register_jitable
+from numba.core.typed_passes import NopythonTypeInference
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, type_callable
 
 from pgm.runtime import vector_instructions  # noqa: F401  # importing it registers the operations
 from pgm.runtime.kernel_cache import KernelCache, checksum
-from pgm.runtime.progress import is_watched
+from pgm.runtime.progress import Progress
 from pgm.runtime.signals import DeferredSignals, deliver_deferred
+from pgm.runtime.sources import HELPERS, Helper, Source, call_at
 
-_registered: set[Any] = set()
+# Fastmath would turn -inf into NaN, and Python's error model would test every division.
+_OPTIONS = {"fastmath": False, "error_model": "numpy"}
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+
+has_compiled = False
 
 
-def dispatcher_for(
-    source: Any, options: dict[str, Any], helpers: list[Any], files: KernelCache
-) -> Any:
-    """A function that loads or compiles the source for the types of each call."""
-    for helper in helpers:
-        if helper not in _registered:
-            register_jitable(**helper.numba_options)(helper)
-            _registered.add(helper)
-    dispatcher = numba.njit(**options)(source)
-    dispatcher._cache, compile_or_load = _Cache(files), dispatcher.compile
+def load(source: Source, files: KernelCache, seconds: float, may_compile: bool) -> Any:
+    """A dispatcher that holds the kernel for its annotated types; or None, if it is not cached."""
+    options = {"nogil": True, "no_cfunc_wrapper": True, "_nrt": source.allocates, **_OPTIONS}
+    dispatcher = numba.njit(pipeline_class=_KernelPipeline, **options)(_entry(source))
+    dispatcher._cache = _Cache(files)
+    compile_anew = dispatcher._compiler.compile
 
-    def compile_safely(signature: Any) -> Any:
-        """An exception in LLVM's callbacks would be lost, or leave the compiler half changed."""
-        with DeferredSignals(), event.install_listener("numba:run_pass", _BetweenPasses()):
-            return compile_or_load(signature)
+    def compile_if_allowed(*arguments: Any) -> Any:
+        if not (may_compile or dispatcher.signatures):
+            raise _NotCached
+        with _compiling(seconds):
+            return compile_anew(*arguments)
 
-    dispatcher.compile = compile_safely
+    dispatcher._compiler.compile = compile_if_allowed
+    try:
+        dispatcher.compile(_signature(source))
+    except _NotCached:
+        return None
     return dispatcher
+
+
+class _NotCached(Exception):
+    pass
+
+
+@contextmanager
+def _compiling(seconds: float) -> Iterator[None]:
+    """An exception in LLVM's callbacks would be lost, so signals wait for the end of a pass."""
+    global has_compiled
+    has_compiled = True
+    for called, helper in list(HELPERS.items()):
+        _register(called, helper)
+    with (
+        DeferredSignals(),
+        _without_collection(),
+        Progress(seconds, "is compiling, once", patience=0.0) as progress,
+        event.install_listener("numba:run_pass", _BetweenPasses(progress)),
+    ):
+        yield
+
+
+def _entry(source: Source) -> Any:
+    function, constant = source.function, source.constant
+    if constant is None:
+        return function
+    HELPERS[function] = Helper(function, True, source.allocates)
+
+    def variant(arguments: Any) -> Any:
+        return function(constant, *arguments)
+
+    return variant
+
+
+def _signature(source: Source) -> tuple[Any, ...]:
+    hints = get_type_hints(source.function, include_extras=True)
+    kinds = [_type_of(hint) for name, hint in hints.items() if name != "return"]
+    return tuple(kinds) if source.constant is None else (types.Tuple(kinds[1:]),)
+
+
+def _type_of(hint: Any, n_axes: int = 1) -> Any:
+    if hint in _SCALARS:
+        return _SCALARS[hint]
+    if get_origin(hint) is Annotated:
+        return _type_of(*get_args(hint))
+    if hasattr(hint, "_fields"):
+        fields = get_type_hints(hint, include_extras=True).values()
+        return types.BaseTuple.from_types(list(map(_type_of, fields)), hint)
+    element = get_args(hint)[-1]  # of an NDArray: a scalar type, or a dtype of one
+    return types.Array(numba.from_dtype((get_args(element) or [element])[0]), n_axes, "C")
+
+
+def direct_call(dispatcher: Any) -> Any:
+    """The compiled kernel, without the matching of types."""
+    return dispatcher.get_overload(dispatcher.signatures[0])
+
+
+def address_of(dispatcher: Any) -> int:
+    result = dispatcher.overloads[dispatcher.signatures[0]]
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+
+
+type_callable(call_at)(lambda _: lambda address, arguments: types.none)
+
+
+@lower_builtin(call_at, types.int64, types.BaseTuple)  # type: ignore[untyped-decorator]
+def _call_at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    kinds, convention = tuple(signature.args[1]), context.call_conv
+    pointer = convention.get_function_type(types.none, kinds).as_pointer()
+    arguments = cgutils.unpack_tuple(builder, values[1])
+    function = builder.inttoptr(values[0], pointer)
+    status, _ = convention.call_function(builder, function, types.none, kinds, arguments)
+    with cgutils.if_unlikely(builder, status.is_error):
+        convention.return_status_propagate(builder, status)
+    return context.get_dummy_value()
 
 
 def returns_arrays(dispatcher: Any) -> bool:
     """Handing back an array or a named tuple runs Python code, where an exception crashes."""
     kind = dispatcher.nopython_signatures[0].return_type
     parts = kind.types if isinstance(kind, types.Tuple | types.UniTuple) else [kind]
-    return not all(
-        isinstance(each, types.Number | types.Boolean | types.NoneType) for each in parts
-    )
+    scalars = types.Number | types.Boolean | types.NoneType
+    return not all(isinstance(each, scalars) for each in parts)
+
+
+@cache
+def _register(called: Any, helper: Helper) -> None:
+    """Where compiled code names `called`, it calls the helper."""
+    function, inline, allocates = helper
+
+    @cache
+    def translated(kinds: tuple[Any, ...]) -> Any:
+        flags, target = Flags(), cpu_target.target_context
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.nrt = True
+        flags.forceinline, flags.error_model = inline, _OPTIONS["error_model"]
+        library = _HelperLibrary(target.codegen(), function.__name__)
+        pipeline = Compiler if allocates else _UncountedPipeline
+        typing = cpu_target.typing_context
+        return compile_extra(typing, target, function, kinds, None, flags, {}, library, pipeline)
+
+    class Typing(AbstractTemplate):  # type: ignore[misc]
+        key = staticmethod(called)
+
+        def generic(self, kinds: Any, _: Any) -> Any:
+            return translated(tuple(map(types.unliteral, kinds))).signature
+
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = translated(signature.args)
+        context.add_linking_libs([result.library])
+        value = context.call_internal(builder, result.fndesc, signature, values)
+        if allocates:
+            return value
+        return impl_ret_borrowed(context, builder, signature.return_type, value)
+
+    infer_global(called, types.Function(Typing))
+    lower_builtin(called, types.VarArg(types.Any))(call)
+
+
+@register_pass(mutates_CFG=False, analysis_only=True)
+class _StopCounting(FunctionPass):  # type: ignore[misc]
+    """Reference counts cost more than a small step does, and only what allocates needs them.
+
+    They stop after typing, which would otherwise refuse to return a view.
+    """
+
+    _name = "pgm_stop_counting"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        state.targetctx = state.targetctx.subtarget(enable_nrt=False)
+        return False
+
+
+class _UncountedPipeline(Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        (passes,) = super().define_pipelines()
+        passes.add_pass_after(_StopCounting, NopythonTypeInference)
+        passes.finalize()
+        return [passes]
+
+
+class _KernelPipeline(Compiler):  # type: ignore[misc]
+    def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
+        library = _KernelLibrary(target.codegen(), "kernel")
+        library.enable_object_caching()
+        super().__init__(typing, target, library, *rest)
+
+
+class _Library(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+
+class _HelperLibrary(_Library):
+    def finalize(self) -> None:
+        self._finalized = True
+
+
+class _KernelLibrary(_Library):
+    _linking_libraries: list[Any]
+
+    def finalize(self) -> None:
+        self._linking_libraries = _callers_first(self._linking_libraries)
+        super().finalize()
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+        made = self._codegen._module_pass_manager()
+        manager, *builder = made if isinstance(made, tuple) else [made]  # before Numba 0.62
+        manager.run(self._final_module, *builder)
+
+
+def _callers_first(libraries: list[Any]) -> list[Any]:
+    """These and all that they need. The linker drops a function that nothing calls yet."""
+    callees_first: dict[Any, None] = {}
+
+    def visit(library: Any) -> None:
+        if library not in callees_first:
+            for each in library._linking_libraries if isinstance(library, _HelperLibrary) else ():
+                visit(each)
+            callees_first[library] = None
+
+    for library in libraries:
+        visit(library)
+    return list(reversed(callees_first))
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Compiling makes millions of objects, nearly all of which live to its end."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _BetweenPasses(event.Listener):  # type: ignore[misc]
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._latest = progress, time.monotonic()
+
     def on_start(self, _: Any) -> None:
-        _announce()
+        now = time.monotonic()
+        self._progress.advance(now - self._latest)
+        self._latest = now
         deliver_deferred()
 
     def on_end(self, _: Any) -> None:
         """The listener interface requires this."""
-
-
-@cache
-def _announce() -> None:
-    if is_watched():
-        print("pgm: compiling kernels; later runs will reuse them", file=sys.stderr)
 
 
 class _Cache:
@@ -98,4 +308,6 @@ def _layout(kind: Any) -> Any:
     """A named tuple's type prints neither its fields nor its module; the code depends on both."""
     if isinstance(kind, types.BaseNamedTuple):
         return kind.instance_class, kind.fields, list(map(_layout, kind.types))
+    if isinstance(kind, types.BaseTuple):
+        return list(map(_layout, kind.types))
     return str(kind)

@@ -1,115 +1,172 @@
-"""How kernels are compiled.
+"""Kernels, and the one rule for when they are compiled.
 
-Kernels are plain Python that Numba can compile. Loading Numba takes most of a second, so a process
-runs its first small jobs from the same source uncompiled. Both ways give the same bits.
+A kernel is plain Python that Numba can compile. A process compiles or loads one only when it has
+spent, or is about to spend, as long without it as that would take. Until then the same source runs
+uncompiled, with NumPy in place of its long loops. Both ways give the same bits.
+
+Seconds are counted from estimates and never timed, so that the rule is the same on any machine.
 
 One trap: Numba may discard a write through a tuple that the same function built, as in
 `pair = Pair(a, b); pair.a[0] = 1`. Write through the array itself.
 """
 
 import os
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Generic, ParamSpec, TypeVar, cast
+from operator import attrgetter
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
 
 import numpy as np
 
 from pgm.runtime.kernel_cache import KernelCache
 from pgm.runtime.signals import DeferredSignals
+from pgm.runtime.sources import HELPERS, Helper, Source
 from pgm.tuning import TUNING
 
 P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Numba's helpers inherit their first caller's fastmath unless told, and it turns -inf into NaN.
-_OPTIONS = {"fastmath": False, "error_model": "numpy"}
-# Code that allocates nothing can drop reference counts, which cost more than a small step does.
-_NO_ALLOCATION = {"_nrt": False}
+# Seconds: to import Numba, to make it ready to compile, and to load one kernel from the cache.
+IMPORT_SECONDS, SET_UP_SECONDS, LOAD_SECONDS = 0.3, 0.5, 0.01
 
-_IS_DISABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
+IS_DISABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
 
-_helpers: list[Any] = []
-_loading = threading.Lock()
-_interpreter_seconds_left = 0.3
+KERNELS: list["Kernel[..., Any]"] = []
+_loading = threading.RLock()
 
 
-def helper(*, inline: bool = False, allocates: bool = False) -> Callable[[F], F]:
+def helper(
+    *, inline: bool = False, allocates: bool = False, uncompiled: Callable[..., Any] | None = None
+) -> Callable[[F], F]:
     """Let kernels call a function.
 
-    `inline` folds constant arguments, such as the semiring, into each caller.
+    `inline` folds constant arguments, such as the semiring, into each caller. `uncompiled` does the
+    same job in NumPy, and is what Python calls.
     """
 
-    return partial(_registered, {"forceinline": inline, "_nrt": allocates})
+    def register(function: F) -> F:
+        called = cast("F", uncompiled or function)
+        HELPERS[called] = Helper(function, inline, allocates)
+        return called
 
-
-def accessor(function: F) -> F:
-    """Let kernels call a function that returns a view, by pasting its body into theirs.
-
-    It must not branch: Numba loses track of pasted variables across branches.
-    """
-    return _registered({"inline": "always", "_nrt": True}, function)
-
-
-def _registered(options: dict[str, Any], function: F) -> F:
-    vars(function)["numba_options"] = _OPTIONS | options
-    _helpers.append(function)
-    return function
+    return register
 
 
 class Kernel(Generic[P, R]):
-    """A function that is compiled when first called."""
+    def __init__(
+        self,
+        source: Source,
+        compile_seconds: float,
+        has_fixed_types: bool = False,
+        uncompiled: Callable[..., R] | None = None,
+    ) -> None:
+        self.source, self.compile_seconds = source, compile_seconds
+        self.files = KernelCache(source)
+        self._has_fixed_types, self._python = has_fixed_types, uncompiled or source.function
+        self.seconds_spent = 0.0
+        self._is_cached: bool | None = None
+        self.compiled: Callable[P, R] | None = None
+        self.dispatcher: Any = None
+        self.address = 0  # for `call_at`, once it is loaded
+        KERNELS.append(self)
 
-    def __init__(self, source: Callable[P, R], allocates: bool, has_fixed_types: bool) -> None:
-        self._source, self._has_fixed_types = source, has_fixed_types
-        self._options = {**_OPTIONS, "nogil": True, **({} if allocates else _NO_ALLOCATION)}
-        self._compiled: Callable[P, R] | None = None
+    def compiled_if_slower_than(self, seconds: float) -> Callable[P, R]:
+        """The way to run a job that would take this long uncompiled."""
+        if self.compiled and TUNING.compiles is not False:
+            return self.compiled
+        return cast("Callable[P, R]", self.compiled) if pays([self], seconds) else self.uncompiled
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        return (self._compiled or self._load())(*args, **kwargs)
+    @property
+    def price(self) -> float:
+        return LOAD_SECONDS if self.is_cached else self.compile_seconds
 
-    def compiled_if_slower_than(self, interpreted_seconds: float) -> Callable[P, R]:
-        """The quicker way to run a job that would take this long uncompiled."""
-        global _interpreter_seconds_left
-        if TUNING.compiles is False:
-            return self._interpreted
-        if TUNING.compiles or interpreted_seconds >= _interpreter_seconds_left:
-            return self._compiled or self._load()
-        _interpreter_seconds_left -= interpreted_seconds
-        return self._interpreted
+    @property
+    def is_cached(self) -> bool:
+        if self._is_cached is None:
+            self._is_cached = self.files.exist()
+        return self._is_cached
 
-    def _interpreted(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        with np.errstate(all="ignore"):
-            return self._source(*args, **kwargs)
-
-    def _load(self) -> Callable[P, R]:
-        global _interpreter_seconds_left
-        if _IS_DISABLED:
-            return self._interpreted
+    def load(self, may_compile: bool = True) -> None:
+        """Take the kernel from the cache, or else compile it if that is allowed."""
         with DeferredSignals(), _loading:  # an import that is cut short cannot be done again
+            if self.compiled or IS_DISABLED or not (may_compile or self.is_cached):
+                return
             from pgm.runtime import compiler
 
-            _interpreter_seconds_left = 0.0
-            if self._compiled is None:
-                files = KernelCache(cast("Any", self._source), self._options)
-                dispatcher = compiler.dispatcher_for(self._source, self._options, _helpers, files)
-                self._compiled = partial(self._call_and_bind, dispatcher)
-            return self._compiled
+            dispatcher = compiler.load(self.source, self.files, self.compile_seconds, may_compile)
+            if dispatcher is None:
+                self._is_cached = False
+                return
+            function = dispatcher
+            if self._has_fixed_types:
+                function = compiler.direct_call(dispatcher)
+            if self.source.constant is not None:
+                function = partial(_with_one_tuple, function)
+            if compiler.returns_arrays(dispatcher):
+                function = partial(_undisturbed, function)
+            self.dispatcher, self.address = dispatcher, compiler.address_of(dispatcher)
+            self.compiled = function
 
-    def _call_and_bind(self, dispatcher: Any, *args: Any) -> Any:
-        from pgm.runtime import compiler
-
-        result = _undisturbed(dispatcher, *args)
-        function = (
-            dispatcher.get_overload(dispatcher.signatures[0])
-            if self._has_fixed_types
-            else dispatcher
-        )
-        self._compiled = (
-            partial(_undisturbed, function) if compiler.returns_arrays(dispatcher) else function
-        )
+    def uncompiled(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        constant = () if self.source.constant is None else (self.source.constant,)
+        with np.errstate(all="ignore"):
+            result: R = self._python(*constant, *args, **kwargs)
         return result
+
+
+Kernels = Sequence[Kernel[..., Any]]
+_is_loaded = attrgetter("compiled")
+
+
+def pays(kernels: Kernels, seconds: float) -> bool:
+    """Whether the kernels are there for a job that needs them all. If not, its time is spent."""
+    if (all(map(_is_loaded, kernels)) and TUNING.compiles is not False) or foresee(
+        kernels, seconds
+    ):
+        return True
+    lacking = [each for each in kernels if each.compiled is None]
+    for each in lacking:
+        each.seconds_spent += seconds / len(lacking)
+    return False
+
+
+def foresee(kernels: Kernels, seconds: float) -> bool:
+    """Make the kernels ready if jobs that would take this long without them earn their price."""
+    if TUNING.compiles is False or IS_DISABLED:
+        return False
+    while lacking := [each for each in kernels if each.compiled is None]:
+        if not (TUNING.compiles or _have_earned(lacking, seconds)):
+            return False
+        # A file may prove to be damaged or for another processor, and then the price is higher.
+        for each in sorted(lacking, key=lambda each: not each.is_cached):
+            each.load(may_compile=bool(TUNING.compiles) or not each.is_cached)
+            if each.compiled is None:
+                break
+    return True
+
+
+def _have_earned(kernels: Kernels, seconds_ahead: float) -> bool:
+    """They must earn their own prices. All that have done so share the price of starting Numba."""
+    used = [each for each in KERNELS if each.seconds_spent and each.compiled is None]
+    if sum(each.seconds_spent for each in used) + seconds_ahead < _start_seconds(False):
+        return False  # without a look at the cache, which a small job should not wait for
+    own = seconds_ahead + sum(each.seconds_spent - each.price for each in kernels)
+    others = sum(max(each.seconds_spent - each.price, 0.0) for each in used if each not in kernels)
+    to_compile = not all(each.is_cached for each in kernels)
+    return own >= 0.0 and own + others >= _start_seconds(to_compile)
+
+
+def _start_seconds(to_compile: bool) -> float:
+    compiler = sys.modules.get("pgm.runtime.compiler")
+    is_set_up = getattr(compiler, "has_compiled", False)
+    return IMPORT_SECONDS * (compiler is None) + SET_UP_SECONDS * (to_compile and not is_set_up)
+
+
+def _with_one_tuple(variant: Callable[..., R], *args: Any) -> R:
+    return variant(args)
 
 
 def _undisturbed(function: Callable[..., R], *args: Any) -> R:
@@ -118,11 +175,27 @@ def _undisturbed(function: Callable[..., R], *args: Any) -> R:
 
 
 def kernel(
-    *, allocates: bool = False, has_fixed_types: bool = False
+    compile_seconds: float,
+    *,
+    allocates: bool = False,
+    has_fixed_types: bool = False,
+    uncompiled: Callable[..., Any] | None = None,
 ) -> Callable[[Callable[P, R]], Kernel[P, R]]:
-    """Mark a function that Python calls and Numba compiles.
+    """Mark a function that Python calls, and that Numba compiles for its annotated types.
 
-    `has_fixed_types` promises that every call has the first one's types. Not matching them saves
-    microseconds.
+    `has_fixed_types` promises that every call has those types. Not checking saves microseconds.
+    The benchmark `compiling` measures `compile_seconds`.
     """
-    return lambda source: Kernel(source, allocates, has_fixed_types)
+    return lambda function: Kernel(
+        Source(function, allocates), compile_seconds, has_fixed_types, uncompiled
+    )
+
+
+def variants(
+    compile_seconds: dict[int, float], *, allocates: bool = False
+) -> Callable[[Callable[Concatenate[int, P], R]], dict[int, Kernel[P, R]]]:
+    """As `kernel`, but one for each of these values of the first argument, which is built in."""
+    return lambda function: {
+        constant: Kernel(Source(function, allocates, constant), seconds)
+        for constant, seconds in compile_seconds.items()
+    }

@@ -17,6 +17,8 @@ from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
+from pgm.runtime.sources import HELPERS, Source
+
 _PACKAGE = Path(__file__).parents[1]
 # Modules that shape every kernel.
 _COMPILER = [
@@ -26,14 +28,23 @@ _COMPILER = [
 
 
 class KernelCache:
-    def __init__(self, source: FunctionType, options: Any) -> None:
-        self._name = f"{source.__module__.removeprefix('pgm.')}.{source.__qualname__}"
-        self._source, self._options = source, options
+    def __init__(self, source: Source) -> None:
+        self._source, self._name = source, source.name
 
     @cached_property
     def _stem(self) -> str:
-        parts = [repr(self._options), *_compiler_sources(), *_ingredients(self._source, set())]
+        function, *options = self._source
+        parts = [repr(options), *_compiler_sources(), *_ingredients(function, set())]
         return f"{self._name}-{checksum(' '.join(parts).encode())}"
+
+    def exist(self) -> bool:
+        """For any target, since only Numba knows which this is."""
+        for folder in folders():
+            with suppress(OSError):
+                names = [each for each in os.listdir(folder) if each.startswith(f"{self._name}-")]
+                if names and any(each.startswith(self._stem) for each in names):
+                    return True
+        return False
 
     def read(self, target: str) -> bytes | None:
         for folder in folders():
@@ -78,6 +89,15 @@ def folders() -> list[Path]:
     ]
 
 
+def can_be_written() -> bool:
+    for folder in folders():
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return True
+    return False
+
+
 def checksum(data: bytes) -> str:
     return f"{zlib.crc32(data):08x}"
 
@@ -88,10 +108,11 @@ def _compiler_sources() -> list[str]:
     return [loader.get_source(name) or "" for loader, name in zip(loaders, _COMPILER, strict=True)]
 
 
-def _ingredients(function: FunctionType, seen: set[FunctionType]) -> Iterator[str]:
+def _ingredients(called: Any, seen: set[Any]) -> Iterator[str]:
     """The code and constants of a function and of all that it calls, as this process holds them."""
-    seen.add(function)
-    yield repr((function.__defaults__, vars(function)))
+    seen.add(called)
+    function, *options = HELPERS.get(called) or [called]
+    yield repr(function.__defaults__) + (repr(options) if len(seen) > 1 else "")
     for code in _with_inner(function.__code__):
         constants = [
             each
@@ -100,7 +121,8 @@ def _ingredients(function: FunctionType, seen: set[FunctionType]) -> Iterator[st
         ]
         yield repr((code.co_code, code.co_names, constants))
         for used in map(function.__globals__.get, code.co_names):
-            if isinstance(used, FunctionType) and used.__module__.startswith("pgm."):
+            is_ours = isinstance(used, FunctionType) and used.__module__.startswith("pgm.")
+            if is_ours or (callable(used) and used in HELPERS):
                 yield from () if used in seen else _ingredients(used, seen)
             elif isinstance(used, int | float | tuple):
                 yield repr(used)

@@ -4,7 +4,7 @@ Numba's own vectoriser leaves short loops scalar. These functions say what the o
 `vector_instructions.py` compiles each to vector instructions that round in exactly the same way.
 """
 
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +15,16 @@ A = TypeVar("A", bound=NDArray[Any])
 
 
 def part(array: A, start: int, length: int) -> A:
-    """A slice whose bounds go unchecked when compiled.
+    """Some items or rows, whose bounds go unchecked when compiled.
 
     Checking them costs as much as a small step.
     """
-    return cast(A, array[start : start + length])
+    return array[start : start + length]  # type: ignore[return-value]
+
+
+def rest(array: A, start: int) -> A:
+    """As `part`, up to the end."""
+    return array[start:]  # type: ignore[return-value]
 
 
 def load(array: NDArray[np.float64], start: int) -> Lanes:

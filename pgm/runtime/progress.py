@@ -1,28 +1,49 @@
-"""A progress bar for long runs. It appears only on a terminal, and only after a second."""
+"""A progress bar for long waits. It shows only in a terminal or a notebook, and after a second."""
 
 import sys
+import time
+from collections.abc import Iterator
 from typing import Any, Self
 
-_WORTH_SHOWING = 1e9  # processor cycles
+_PATIENCE = 1.0  # seconds
 
 
 class Progress:
-    """A job inside another shows no bar of its own."""
+    """Of a job whose `total` is in any unit. A job inside one that shows a bar shows none."""
 
     _is_showing = False
 
-    def __init__(self, cycles: float) -> None:
+    def __init__(
+        self, total: float, doing: str = "is working", patience: float = _PATIENCE
+    ) -> None:
+        self._total, self._doing, self._done = total, doing, 0.0
+        self._due = time.monotonic() + patience
         self._bar: Any = None
-        if cycles > _WORTH_SHOWING and not Progress._is_showing and is_watched():
-            from tqdm import tqdm
 
-            layout = "pgm {l_bar}{bar}| {remaining} left"
-            self._bar = tqdm(total=1.001 * cycles, delay=1.0, leave=False, bar_format=layout)
-            Progress._is_showing = True
-
-    def advance(self, cycles: float) -> None:
+    def advance(self, amount: float) -> None:
+        amount = min(amount, self._total - self._done)
+        self._done += amount
         if self._bar is not None:
-            self._bar.update(cycles)
+            self._bar.update(amount)
+        elif time.monotonic() >= self._due and not Progress._is_showing and is_watched():
+            self._show()
+
+    def _show(self) -> None:
+        import shutil
+
+        from tqdm import tqdm
+
+        Progress._is_showing = True
+        size = shutil.get_terminal_size()  # tqdm would show nothing where a terminal tells none
+        self._bar = tqdm(
+            desc=f"pgm {self._doing}",
+            total=1.001 * self._total,  # so that rounding never passes it
+            initial=self._done,
+            bar_format="{l_bar}{bar}| {remaining} left",
+            ncols=min(size.columns - 1, 80),
+            nrows=size.lines,
+            leave=False,
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -34,4 +55,14 @@ class Progress:
 
 
 def is_watched() -> bool:
-    return sys.stderr is not None and sys.stderr.isatty()
+    if sys.stderr is None:
+        return False
+    return sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel.")
+
+
+def counted(n: int, doing: str) -> Iterator[int]:
+    """`range(n)`, with a bar."""
+    with Progress(n, doing) as progress:
+        for number in range(n):
+            yield number
+            progress.advance(1)

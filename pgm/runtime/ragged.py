@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pgm.runtime.jit import accessor, helper
-from pgm.runtime.lanes import WIDTH
+from pgm.runtime.jit import helper
+from pgm.runtime.lanes import WIDTH, part
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
+# A kernel's arrays have one axis, unless they are annotated with another number.
+IntRows = Annotated[Ints, 2]
+FloatRows = Annotated[Floats, 2]
 
 
 class Ragged(NamedTuple):
@@ -36,7 +39,7 @@ class Ragged(NamedTuple):
 
     def positions(self, rows: Ints) -> "Ragged":
         """Where in `items` the given rows lie."""
-        lengths = self.lengths()[rows]
+        lengths = self.starts[rows + 1] - self.starts[rows]
         starts = starts_of(lengths)
         return Ragged(
             starts, np.arange(starts[-1]) + (self.starts[rows] - starts[:-1]).repeat(lengths)
@@ -67,9 +70,10 @@ def offsets_in(starts: Ints) -> Ints:
     return np.arange(starts[-1]) - starts[:-1].repeat(starts[1:] - starts[:-1])
 
 
-@accessor
+@helper(inline=True)
 def row(ragged: Ragged, index: int) -> Ints:
-    return ragged.items[ragged.starts[index] : ragged.starts[index + 1]]
+    start = ragged.starts[index]
+    return part(ragged.items, start, ragged.starts[index + 1] - start)
 
 
 @helper(allocates=True)
@@ -128,3 +132,12 @@ def floor_power_of_two(limit: float) -> int:
 def whole_lanes(n: int) -> int:
     """The length of a row that is padded for vector instructions."""
     return (n + WIDTH - 1) // WIDTH * WIDTH
+
+
+@helper(allocates=True, uncompiled=lambda n, value: np.full(n, value))
+def filled(n: int, value: int) -> Ints:
+    """As `np.full`, which takes far longer to compile."""
+    array = np.empty(n, np.int64)
+    for position in range(n):
+        array[position] = value
+    return array

@@ -2,6 +2,7 @@
 
 import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, at ten times the cost
 import threading
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
 _NAMES = ["SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2"]
@@ -52,6 +53,11 @@ class DeferredSignals:
             for number, handler in self._handlers.items():
                 _signal.signal(number, handler)
             self.deliver()
+
+
+def deferred_if_brief(seconds: float) -> AbstractContextManager[None]:
+    """Around several short calls that each defer signals, so that they pay for that only once."""
+    return DeferredSignals() if seconds < 0.01 else nullcontext()
 
 
 def deliver_deferred() -> None:

@@ -5,10 +5,12 @@ Importing this registers them.
 
 import math
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from pgm.runtime import lanes
@@ -51,16 +53,20 @@ def _implement(
     return register
 
 
-type_callable(lanes.part)(
-    lambda _: lambda array, start, length: array(array, types.int64, types.int64)
-)
+type_callable(lanes.part)(lambda _: lambda array, start, length: array(array, *[types.int64] * 2))
+type_callable(lanes.rest)(lambda _: lambda array, start: array(array, types.int64))
 
 
 @lower_builtin(lanes.part, types.Array, types.int64, types.int64)  # type: ignore[untyped-decorator]
+@lower_builtin(lanes.rest, types.Array, types.int64)  # type: ignore[untyped-decorator]
 def _part(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    view = context.make_array(signature.return_type)(context, builder, values[0])
-    view.data, view.nitems = builder.gep(view.data, [values[1]]), values[2]
-    view.shape = builder.insert_value(view.shape, values[2], 0)
+    array, start, *given = values
+    view = context.make_array(signature.return_type)(context, builder, array)
+    n_rows, *others = cgutils.unpack_tuple(builder, view.shape)
+    length = given[0] if given else builder.sub(n_rows, start)
+    view.data = builder.gep(view.data, [reduce(builder.mul, others, start)])
+    view.nitems = reduce(builder.mul, others, length)
+    view.shape = builder.insert_value(view.shape, length, 0)
     if context.enable_nrt:  # the view shares its array's memory
         context.nrt.incref(builder, signature.return_type, view._getvalue())
     return view._getvalue()

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pgm.engine.chain.layout import padded
 from pgm.runtime.jit import helper, kernel
 from pgm.runtime.lanes import WIDTH, load, plus_product, splat, store
-from pgm.runtime.ragged import Floats, Ints, Ragged, offsets_in, starts_of, whole_lanes
+from pgm.runtime.ragged import FloatRows, Floats, Ints, Ragged, offsets_in, starts_of, whole_lanes
 from pgm.taggers.attributes.occurrences import ALL_ONES, Occurrences
 
 Places = NDArray[np.uint32]
@@ -40,14 +40,22 @@ class WeightRows(NamedTuple):
 
     def times(self, found: Occurrences) -> Floats:
         scores = np.zeros((found.n_tokens, self.width))
-        _add_rows.compiled_if_slower_than(1e-6 * len(found.attributes) * self.width)(
-            self, found, scores
-        )
+        seconds = 6e-5 + len(found.attributes) * (2e-8 + 2e-9 * self.width)
+        _add_rows.compiled_if_slower_than(seconds)(self, found, scores)
         return scores
 
 
-@kernel()
-def _add_rows(rows: WeightRows, found: Occurrences, scores: Floats) -> None:
+def _add_all_rows(rows: WeightRows, found: Occurrences, scores: Floats) -> None:
+    found = found.where(found.attributes >= 0)
+    slots = rows.columns.positions(found.attributes)
+    entries = slots.owners()
+    terms = rows.weights[slots.items] * (found.values[entries] if len(found.values) else 1.0)
+    cells = found.tokens()[entries] * rows.width + rows.columns.items[slots.items]
+    np.add.at(scores.reshape(-1), cells, terms)
+
+
+@kernel(0.2, uncompiled=_add_all_rows)
+def _add_rows(rows: WeightRows, found: Occurrences, scores: FloatRows) -> None:
     starts, columns = rows.columns
     for token in range(len(scores)):
         for entry in range(found.starts[token], found.starts[token + 1]):
@@ -80,7 +88,7 @@ class Products(NamedTuple):
 
     @property
     def _seconds(self) -> float:
-        return 1e-6 * (len(self.cells) + self.width * (len(self.rows) + len(self.row_starts)))
+        return 6e-7 * (len(self.cells) + self.width * (len(self.rows) + len(self.row_starts)))
 
 
 class Packing:
@@ -144,7 +152,7 @@ def _value(values: Floats, entry: int) -> float:
     return float(values[np.uint64(entry)]) if len(values) else 1.0
 
 
-@kernel()
+@kernel(0.2)
 def _multiply(products: Products, weights: Floats, scores: Floats) -> None:
     """A token's last lanes spill into the next token's scores, which are written after them."""
     width, starts, rows = products.width, products.row_starts, products.rows
@@ -161,7 +169,7 @@ def _multiply(products: Products, weights: Floats, scores: Floats) -> None:
         )
 
 
-@kernel()
+@kernel(0.2)
 def _multiply_transposed(products: Products, counts: Floats, by_token: Floats) -> None:
     width, starts, rows = products.width, products.row_starts, products.rows
     for token in range(len(starts) - 1):

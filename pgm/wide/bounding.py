@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm.engine.numerics import LEAST_BELIEF, LOG_NEGLIGIBLE, LOG_UNDERFLOW
-from pgm.runtime.jit import accessor, helper, kernel
+from pgm.runtime.jit import helper, kernel
 from pgm.runtime.lanes import part as view
 from pgm.runtime.progress import Progress
 from pgm.runtime.ragged import Bools, Floats, Ints, offsets_in, row, starts_of
@@ -80,7 +80,7 @@ class Bounding:
                 if number:
                     self._reverse()
                     self._reweigh(step)
-                _forward.compiled_if_slower_than(2e-6 * self._work)(
+                _forward.compiled_if_slower_than(6e-7 * self._work)(
                     self._parts, state, step / 2 if number else 1.0
                 )
                 bound = float(state.values[state.offsets[self._parts.constants]].sum())
@@ -91,7 +91,7 @@ class Bounding:
 
     def _reverse(self) -> None:
         if not self._is_reversed:
-            _reverse.compiled_if_slower_than(2e-6 * self._work)(self._parts, self._state)
+            _reverse.compiled_if_slower_than(6e-7 * self._work)(self._parts, self._state)
             self._is_reversed = True
 
     def _reweigh(self, step: float) -> None:
@@ -124,7 +124,7 @@ class Bounding:
         return states
 
 
-@accessor
+@helper(inline=True)
 def _joint(state: _Buckets, part: int) -> Floats:
     return view(
         state.joints,
@@ -133,14 +133,14 @@ def _joint(state: _Buckets, part: int) -> Floats:
     )
 
 
-@accessor
+@helper(inline=True)
 def _by_state(state: _Buckets, values: Floats, part: int) -> Floats:
     return view(
         values, state.state_starts[part], state.state_starts[part + 1] - state.state_starts[part]
     )
 
 
-@accessor
+@helper(inline=True)
 def _message(state: _Buckets, part: int) -> tuple[Floats, Floats]:
     """The part's message, and what came back for it."""
     first = len(state.offsets) - len(state.joint_starts)
@@ -167,7 +167,7 @@ def _locate(parts: Parts, part: int, table: int, places: Ints) -> None:
         length *= parts.sizes[variable]
 
 
-@kernel()
+@kernel(1.2)
 def _forward(parts: Parts, state: _Buckets, step: float) -> None:
     for bucket in range(len(parts.buckets) - 1):
         first, last = parts.buckets[bucket], parts.buckets[bucket + 1]
@@ -245,7 +245,7 @@ def _shift_towards_agreement(state: _Buckets, first: int, last: int, step: float
             state.shifts[place] += step * excess if total > -math.inf else total
 
 
-@kernel()
+@kernel(0.9)
 def _reverse(parts: Parts, state: _Buckets) -> None:
     """Turn each part into its belief, and send that on to the parts whose messages it took."""
     n_inputs = len(state.offsets) - len(state.joint_starts)
@@ -300,7 +300,7 @@ def _to_belief(state: _Buckets, part: int) -> None:
     state.entropies[part] = entropy
 
 
-@kernel()
+@kernel(0.4)
 def _decode(parts: Parts, state: _Buckets, states: Ints) -> None:
     for bucket in range(len(parts.buckets) - 2, -1, -1):
         first, last = parts.buckets[bucket], parts.buckets[bucket + 1]

@@ -15,7 +15,7 @@ import numpy as np
 from pgm.engine.numerics import SAFE_PRODUCT
 from pgm.engine.semirings import LOG_MAX, LOG_SUM, PLAIN_SUM, add, log_of, multiply, zero
 from pgm.engine.tables import PackedTables
-from pgm.runtime.jit import accessor, helper
+from pgm.runtime.jit import helper
 from pgm.runtime.lanes import part
 from pgm.runtime.ragged import Floats, Ints, Ragged
 
@@ -82,7 +82,7 @@ def update(graph: MessageGraph, state: Beliefs, table: int, damping: float) -> f
     return log_total + shift
 
 
-@accessor
+@helper(inline=True)
 def _of_edge(graph: MessageGraph, values: Floats, edge: int, base: int) -> Floats:
     return part(
         values,

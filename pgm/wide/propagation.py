@@ -43,7 +43,7 @@ class Loopy:
         holders = Ragged(starts_of(self.degrees), owners[scopes.items.argsort(kind="stable")])
         self.schedule = Turns(np.empty(n_tables, np.int64), np.empty(len(sizes), np.int64), holders)
         # Of a sweep, uncompiled.
-        self.seconds = 4e-6 * (stored.starts[-1] + 8 * self.graph.edge_starts[-1])
+        self.seconds = 1.6e-6 * (stored.starts[-1] + 8 * self.graph.edge_starts[-1])
         search = _breadth_first.compiled_if_slower_than(self.seconds / 10)
         is_constant = scopes.lengths() == 0
         n_parts = search(scopes, self.schedule, np.zeros(n_tables + len(sizes), np.bool_))
@@ -144,7 +144,7 @@ class Propagation:
         return states
 
 
-@kernel()
+@kernel(0.3)
 def _breadth_first(scopes: Ragged, schedule: Turns, is_met: Bools) -> int:
     """Fill in the schedule's orders, and count the graph's connected parts."""
     tables, variables, holders = schedule
@@ -170,7 +170,7 @@ def _breadth_first(scopes: Ragged, schedule: Turns, is_met: Bools) -> int:
     return n_parts
 
 
-@kernel(has_fixed_types=True)
+@kernel(1.9, has_fixed_types=True)
 def _iterate(
     graph: MessageGraph,
     state: Beliefs,
@@ -216,7 +216,7 @@ def _refresh(graph: MessageGraph, state: Beliefs, variable: int, beliefs: Floats
     return change
 
 
-@kernel()
+@kernel(1.5)
 def _log_totals(graph: MessageGraph, state: Beliefs) -> float:
     total = 0.0
     for table in range(len(graph.scopes.starts) - 1):
@@ -224,7 +224,7 @@ def _log_totals(graph: MessageGraph, state: Beliefs) -> float:
     return total
 
 
-@kernel()
+@kernel(2.0)
 def _decode(
     graph: MessageGraph,
     state: Beliefs,

@@ -6,11 +6,13 @@ import numpy as np
 
 from pgm.engine.inputs import Inputs, strides_of
 from pgm.engine.planning.search import seconds_to_interpret
+from pgm.runtime.heaps import empty_heap, pop, push
 from pgm.runtime.jit import helper, kernel
 from pgm.runtime.ragged import (
     Floats,
     Ints,
     Ragged,
+    filled,
     from_lists,
     no_ints,
     starts_of,
@@ -53,7 +55,7 @@ class Split(NamedTuple):
 
 
 def split(inputs: Inputs, sizes: Ints, order: Ints, most_entries: float) -> Split:
-    run = _split_buckets.compiled_if_slower_than(8 * seconds_to_interpret(inputs.scopes))
+    run = _split_buckets.compiled_if_slower_than(2 * seconds_to_interpret(inputs.scopes))
     scopes, owners, entries = run(inputs.scopes, sizes, order, float(most_entries))
     is_first = np.zeros(len(scopes.items), np.bool_)
     is_first[scopes.starts[:-1]] = True
@@ -74,7 +76,7 @@ def split(inputs: Inputs, sizes: Ints, order: Ints, most_entries: float) -> Spli
     return Split(parts, entries)
 
 
-@kernel(allocates=True)
+@kernel(1.6, allocates=True)
 def _split_buckets(
     inputs: Ragged, sizes: Ints, order: Ints, most_entries: float
 ) -> tuple[Ragged, Ints, Floats]:
@@ -82,7 +84,7 @@ def _split_buckets(
 
     The largest table goes first, and each joins the part that it enlarges least.
     """
-    rank = np.zeros(len(sizes), np.int64)
+    rank = filled(len(sizes), 0)
     for position, variable in enumerate(order):
         rank[variable] = position
     tables = to_lists(inputs)
@@ -98,11 +100,11 @@ def _split_buckets(
                     first = min(first, rank[each])
                 waiting[first].append(table)
         bucket, first = waiting[rank[variable]], len(parts)
-        by_size = np.empty(len(bucket))
-        for position, table in enumerate(bucket):
-            by_size[position] = -_growth(tables[table], no_ints(), sizes)
-        for position in np.argsort(by_size, kind="mergesort"):
-            table, best, least = bucket[position], len(parts), np.inf
+        by_size = empty_heap()
+        for table in bucket:
+            push(by_size, (0, -_growth(tables[table], no_ints(), sizes), table))
+        while by_size:
+            table, best, least = pop(by_size)[2], len(parts), np.inf
             for candidate in range(max(first, len(parts) - _MOST_OPEN), len(parts)):
                 growth = _growth(tables[table], parts[candidate], sizes)
                 fits = growth == 1.0 or growth * entries[candidate] <= most_entries

@@ -17,7 +17,7 @@ import time
 import warnings
 from contextlib import chdir
 
-from pgm.tuning import TUNING
+import pgm
 from tests.benchmarks.features import FEATURES, SIZES, Command
 from tests.benchmarks.timing import duration, peak_growth, seconds
 
@@ -62,7 +62,7 @@ def row(name, feature):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.disable()
-    TUNING.compiles = True  # the commands' rows show what starting costs
+    pgm.warm()  # the commands' rows show what starting costs
     print("| feature | small | usual | ten times that | growth | its memory |\n" + "|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for name, feature in FEATURES.items():

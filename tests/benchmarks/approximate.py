@@ -47,6 +47,7 @@ def summary(values, digits):
 
 
 if __name__ == "__main__":
+    pgm.warm()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefixes", nargs="*", default=[""])
     parser.add_argument("--each", action="store_true", help="a row an instance")

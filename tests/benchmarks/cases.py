@@ -73,6 +73,7 @@ def streamed(model, path):
 
 
 if __name__ == "__main__":
+    pgm.warm()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         pgm.save(ALARM, model := os.fspath(folder / "alarm.bif"))

@@ -76,6 +76,7 @@ def ten_million_steps():
 
 
 if __name__ == "__main__":
+    pgm.warm()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--emissions", nargs="+", choices=["categorical", "gaussian"], default=["categorical"]

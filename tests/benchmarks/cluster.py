@@ -38,10 +38,12 @@ def main(executor):
 
 
 if __name__ == "__main__":
+    pgm.warm()
     with (
         LocalCluster(
             n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
         ) as cluster,
         Client(cluster) as client,
     ):
+        client.run(pgm.warm)
         main(client.get_executor())

@@ -16,6 +16,7 @@ def built(n):
 
 
 if __name__ == "__main__":
+    pgm.warm()
     print("| causes | building, planning and answering | answering again |\n|---|---|---|")
     for n in (500, 5000):
         ve = built(n)

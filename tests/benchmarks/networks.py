@@ -212,6 +212,7 @@ WORK = {
 }
 
 if __name__ == "__main__":
+    pgm.warm()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--work", nargs="+", choices=WORK, default=WORK)
     parser.add_argument("--networks", nargs="+", choices=ANSWERS, default=ANSWERS)

@@ -8,6 +8,7 @@ import sys
 import torch
 import torchcrf
 
+import pgm
 from pgm.nn import CRF
 from tests.benchmarks.timing import Ratios, seconds
 
@@ -41,6 +42,7 @@ def best_of_peer(shape, device):
 
 
 if __name__ == "__main__":
+    pgm.warm()
     device = sys.argv[1] if sys.argv[1:] else "cpu"
     for shapes in (SHAPES, OTHERS):
         results = {

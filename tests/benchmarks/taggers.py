@@ -131,6 +131,7 @@ def accuracy():
 
 
 if __name__ == "__main__":
+    pgm.warm()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--accuracy", action="store_true")
     parser.add_argument(

@@ -30,6 +30,7 @@ def phases(n, parent):
 
 
 if __name__ == "__main__":
+    pgm.warm()
     phases(5000, SHAPES["chain"])
     print(
         "| shape | variables | build | plan | marginals | argmax, planned too |\n"

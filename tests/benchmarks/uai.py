@@ -11,6 +11,7 @@ import tracemalloc
 import numpy as np
 
 import pgm
+from pgm.tuning import tuned
 from tests.benchmarks.timing import duration
 from tests.data import DATA, uai_answers
 
@@ -32,9 +33,9 @@ def solve(name, model, given, max_memory):
     log_z, pr_time, _ = timed(model, "log_partition", given, max_memory)
     marginals, mar_time, ve = timed(model, "marginals", given, max_memory)
     found = np.concatenate([each.values for each in marginals.values()])
-    pgm.engine.running.run._spare.clear()
     tracemalloc.start()
-    ve.marginals(given=given)
+    with tuned(spare_workspaces=0):
+        ve.marginals(given=given)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     cells = [pr_time, f"{abs(log_z / math.log(10) / log10_z - 1):.0e}", mar_time]
@@ -84,6 +85,7 @@ def against_cotengra(name, model, given, max_memory):
 
 
 if __name__ == "__main__":
+    pgm.warm()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefixes", nargs="*", default=[""])
     parser.add_argument("--max-memory", default="4GB")

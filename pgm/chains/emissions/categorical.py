@@ -17,7 +17,7 @@ from pgm.factors.factor import Factor, adopt
 from pgm.factors.variable import State, Variable
 from pgm.models.conditional import from_counts, rescaled_rows
 from pgm.runtime.jit import kernel
-from pgm.runtime.ragged import Floats, Ints
+from pgm.runtime.ragged import FloatRows, Floats, Ints
 
 END_TO_END = "lay sequences end to end, with lengths="
 
@@ -100,7 +100,7 @@ class Categorical(Parametric):
 
     def _refitted(self, observed: Ints, weights: Floats, pseudocount: float) -> "Categorical":
         counts = np.zeros(self._rows.shape)
-        _add_rows.compiled_if_slower_than(1e-6 * weights.size)(observed, weights, counts)
+        _add_rows.compiled_if_slower_than(1e-5 + 2e-8 * weights.size)(observed, weights, counts)
         return Categorical(
             Factor(self.table.variables, from_counts(counts[:-1].T, pseudocount, self.table.values))
         )
@@ -125,8 +125,8 @@ def symbols_in(x: Any, marks: Marks) -> list[State]:
         return symbols
 
 
-@kernel()
-def _add_rows(row_numbers: Ints, rows: Floats, totals: Floats) -> None:
+@kernel(0.1, uncompiled=lambda numbers, rows, totals: np.add.at(totals, numbers, rows))
+def _add_rows(row_numbers: Ints, rows: FloatRows, totals: FloatRows) -> None:
     for position in range(len(row_numbers)):
         for column in range(rows.shape[1]):
             totals[np.uint64(row_numbers[position]), column] += rows[position, column]

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from pgm.chains.emissions.diagonal import add_log_densities, add_moments
 from pgm.chains.emissions.kind import Parametric, Refit
 from pgm.chains.emissions.points import coordinates_in, read_points, spread_out
 from pgm.documents import Document, Reader, Spelling, labels_in
@@ -18,7 +19,6 @@ from pgm.factors.checks import as_floats
 from pgm.factors.coding import Marks
 from pgm.factors.factor import Entries
 from pgm.factors.variable import Name, State, Variable
-from pgm.runtime.jit import kernel
 from pgm.runtime.ragged import Bools, Floats, Ints
 
 # One point alone would shrink a fitted variance to zero. The floor is the lesser of these shares:
@@ -148,8 +148,8 @@ class Gaussian(Parametric):
         """T x K log densities of each point's known coordinates."""
         out = np.zeros((len(points), len(self._centres)))
         if not self._is_full:
-            add_densities = _add_log_densities.compiled_if_slower_than(
-                1e-6 * out.size * points.shape[1]
+            add_densities = add_log_densities.compiled_if_slower_than(
+                2e-5 + 8e-9 * out.size * points.shape[1]
             )
             spreads = self._spreads.T.copy()
             add_densities(
@@ -191,12 +191,12 @@ class Gaussian(Parametric):
     def _refit_diagonal(
         self, points: Floats, weights: Floats, floors: "_Floors"
     ) -> tuple[Floats, Floats]:
-        add_moments = _add_moments.compiled_if_slower_than(4e-6 * weights.size * points.shape[1])
+        add = add_moments.compiled_if_slower_than(1e-4 + 4e-8 * weights.size * points.shape[1])
         centres = self._centres.T.copy()
         # The second pass takes squares about the new means, so that nothing cancels.
         for _ in range(2):
             counts, sums, squares = moments = np.zeros((3, *centres.shape))
-            add_moments(points, weights, centres, moments)
+            add(points, weights, centres, moments)
             centres += np.divide(sums, counts, out=np.zeros_like(sums), where=counts > 0.0)
         spreads = np.divide(squares, counts, out=self._spreads.T.copy(), where=counts > 0.0)
         if (floors.upper_bounds <= spreads.T).all():
@@ -305,30 +305,3 @@ def _patterns(points: Floats) -> Iterator[tuple[Ints, Bools]]:
         for number, pattern in enumerate(patterns)
         if pattern.any()
     )
-
-
-@kernel()
-def _add_log_densities(
-    points: Floats, centres: Floats, precisions: Floats, log_volumes: Floats, out: Floats
-) -> None:
-    for position in range(len(points)):
-        for axis in range(points.shape[1]):
-            value = points[position, axis]
-            if not math.isnan(value):
-                for state in range(out.shape[1]):
-                    distance = (value - centres[axis, state]) * precisions[axis, state]
-                    out[position, state] -= 0.5 * (distance * distance + log_volumes[axis, state])
-
-
-@kernel()
-def _add_moments(points: Floats, weights: Floats, centres: Floats, moments: Floats) -> None:
-    for position in range(len(points)):
-        for axis in range(points.shape[1]):
-            value = points[position, axis]
-            if not math.isnan(value):
-                for state in range(weights.shape[1]):
-                    weight = weights[position, state]
-                    distance = value - centres[axis, state]
-                    moments[0, axis, state] += weight
-                    moments[1, axis, state] += weight * distance
-                    moments[2, axis, state] += weight * distance * distance

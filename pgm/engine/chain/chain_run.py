@@ -2,16 +2,17 @@
 
 from __future__ import annotations  # or naming np.random would import it
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property, partial
 from itertools import pairwise
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, ParamSpec, Protocol
 
 import numpy as np
 
 from pgm.engine.chain.layout import (
     BACKWARD,
     FORWARD,
+    UNROLLED,
     Layout,
     Messages,
     ScoreRows,
@@ -31,7 +32,10 @@ from pgm.engine.chain.posteriors import (
     meet,
 )
 from pgm.engine.chain.recursion import Stretch, Sweep, max_sweep, sum_sweep
+from pgm.engine.chain.side_by_side import meet_side_by_side, sweep_side_by_side, trace_side_by_side
 from pgm.engine.k_best import best_first
+from pgm.engine.semirings import LOG_MAX, PLAIN_SUM
+from pgm.runtime.jit import Kernel, pays
 from pgm.runtime.ragged import Floats, Ints
 from pgm.runtime.threads import map_in_threads
 from pgm.tuning import TUNING
@@ -39,8 +43,8 @@ from pgm.tuning import TUNING
 _NO_FLOATS, _NO_INTS = np.empty(0), np.empty(0, np.int64)
 _MOST_PIECES = 32
 _MOST_WINDOW_TOTALS = 2**23
-_USES_BEFORE_COMPILING = 20
-_MOST_UNROLLED = 8  # labels: each number of them compiles anew
+
+P = ParamSpec("P")
 
 
 class RowSource(Protocol):
@@ -62,8 +66,6 @@ class ChainRun:
     Position t has the unary scores `unary[row_numbers[t]]`, or `unary[t]` without row_numbers.
     """
 
-    _n_uses = 0  # of any run: a program that keeps making chains is in a loop
-
     def __init__(
         self,
         layout: Layout,
@@ -73,9 +75,6 @@ class ChainRun:
         row_numbers: Ints | None,
         n_jobs: int | None,
     ) -> None:
-        is_long = layout.starts[-1] >= TUNING.positions_worth_unrolling
-        if layout.order == 1 and layout.n_labels <= _MOST_UNROLLED and is_long:
-            layout = layout._replace(unrolled=(0,) * layout.n_labels)
         self.layout = layout
         self.tables = tables
         self.ends = ends
@@ -88,11 +87,41 @@ class ChainRun:
             self.n_states * (layout.n_labels if layout.order else 1) + 40
         )
         self._prepared: dict[tuple[int, bool], tuple[ScoreRows, ScoreRows]] = {}
-        ChainRun._n_uses += 1
 
-    @property
-    def _seconds(self) -> float:
-        return 2e-6 * self._work if ChainRun._n_uses <= _USES_BEFORE_COMPILING else np.inf
+    def _way(
+        self,
+        kernels: dict[int, Kernel[P, None]],
+        side_by_side: Callable[P, bool],
+        n_passes: float = 1.0,
+    ) -> Callable[P, None]:
+        """How to run a job that passes over all the positions this often."""
+        layout = self.layout
+        is_unrolled = layout.order == 1 and layout.n_labels in UNROLLED and TUNING.unrolls
+        kernel = kernels[layout.n_labels if is_unrolled else 0]
+        if kernel.compiled and TUNING.compiles is not False:
+            return kernel.compiled
+        is_stepwise, is_square = kernels is not meet, kernels is not trace_paths
+        n_terms = self.n_positions * self.n_states * (layout.n_labels if is_square else 1)
+        longest = int(np.diff(layout.starts).max(initial=0)) * len(self._groups) * is_stepwise
+        seconds = 1e-4 + 1.4e-5 * longest + 2e-7 * self.n_positions + 2e-9 * n_terms
+        if pays([kernel], n_passes * seconds) and kernel.compiled:
+            return kernel.compiled
+
+        @cache
+        def one_number_at_a_time() -> Callable[P, None]:
+            seconds = 1e-5 * self.n_positions + 3e-7 * n_terms
+            return kernel.compiled_if_slower_than(n_passes * seconds)
+
+        def run(*args: P.args, **kwargs: P.kwargs) -> None:
+            with np.errstate(all="ignore"):
+                if not (TUNING.goes_side_by_side and side_by_side(*args, **kwargs)):
+                    one_number_at_a_time()(*args, **kwargs)
+
+        return run
+
+    def _way_to_sweep(self, maximise: bool, n_passes: float) -> Callable[..., None]:
+        kernels, semiring = (max_sweep, LOG_MAX) if maximise else (sum_sweep, PLAIN_SUM)
+        return self._way(kernels, partial(sweep_side_by_side, semiring), n_passes)
 
     def _sweep(self, direction: int, maximise: bool, unary: Unary) -> Sweep:
         if (direction, maximise) not in self._prepared:
@@ -153,18 +182,21 @@ class ChainRun:
     def totals(self) -> Floats:
         """Each sequence's log Z, holding one message and one block of scores at a time."""
         totals, starts = np.zeros(self.n_sequences), self.layout.starts
+        run = self._way_to_sweep(False, 1)
         shared = None if self.row_numbers is None else self._all_unary(False)
 
         def of_group(group: tuple[int, int]) -> None:
             first, end = starts[list(group)].tolist()
             stretch = Stretch(first, first, _NO_FLOATS)
             while stretch.last < end:
-                stretch = self._one_block(stretch, end, shared, totals)
+                stretch = self._one_block(run, stretch, end, shared, totals)
 
         map_in_threads(of_group, self._groups, self._n_jobs)
         return totals
 
-    def _one_block(self, done: Stretch, end: int, shared: Unary | None, totals: Floats) -> Stretch:
+    def _one_block(
+        self, run: Any, done: Stretch, end: int, shared: Unary | None, totals: Floats
+    ) -> Stretch:
         """Sweep on from what is done. The result's `carried` is its own last message."""
         starts = self.layout.starts
         sequence = starts.searchsorted(done.last)
@@ -175,7 +207,6 @@ class ChainRun:
         last = min(first + max(2, TUNING.chain_entries_at_once // self.layout.n_labels), end)
         unary = shared or Unary(self._unary_rows(self.unary[first:last], False), _NO_INTS, first)
         latest = self._messages(1, False)
-        run = sum_sweep.compiled_if_slower_than(self._seconds)
         run(self._sweep(FORWARD, False, unary), Stretch(first, last, done.carried), latest, totals)
         return Stretch(first, last, logs_in(latest, self.n_states)[0] if last < end else _NO_FLOATS)
 
@@ -190,9 +221,7 @@ class ChainRun:
         sweeps = [self._sweep(direction, maximise, unary) for direction in directions]
         messages = [self._messages(self.n_positions, maximise, with_scales) for _ in directions]
         totals = np.zeros((len(directions), self.n_sequences))
-        run = (max_sweep if maximise else sum_sweep).compiled_if_slower_than(
-            self._seconds * len(directions)
-        )
+        run = self._way_to_sweep(maximise, len(directions))
 
         def one(piece: tuple[int, tuple[int, int]]) -> None:
             side, (first, last) = piece
@@ -215,7 +244,7 @@ class ChainRun:
             FORWARD, False, Unary(self._unary_rows(unary, False), _NO_INTS, position)
         )
         messages = self._messages(1, False, with_scales=True)
-        run = sum_sweep.compiled_if_slower_than(self._seconds * len(unary) / self.n_positions)
+        run = self._way_to_sweep(False, len(unary) / self.n_positions)
         stretch = Stretch(position, position + len(unary), carried)
         run(sweep, stretch, messages, np.zeros(self.n_sequences))
         last: Floats = logs_in(messages, self.n_states)[0] + messages.scales[0]
@@ -235,10 +264,10 @@ class ChainRun:
             mode = OWN_TABLES
         else:
             mode = BY_SEQUENCE if by_sequence else SHARED_TABLES
-        meeting, totals = self._meeting(weights, mode)
         marginals = np.empty((self.n_positions, self.layout.n_labels))
+        meeting, totals = self._meeting(weights, mode)
         windows, pieces = self._window_pieces(mode)
-        run = meet.compiled_if_slower_than(self._seconds)
+        run = self._way(meet, meet_side_by_side)
 
         def fill(piece: _Piece) -> None:
             run(meeting, piece.first, piece.last, marginals[piece.first :].ravel(), piece.windows)
@@ -271,7 +300,7 @@ class ChainRun:
         n_labels = self.layout.n_labels
         size = self.n_states * n_labels if self.layout.order else 0
         meeting, totals = self._meeting(_NO_FLOATS, EACH_WINDOW if size else NO_WINDOWS)
-        run = meet.compiled_if_slower_than(self._seconds)
+        run = self._way(meet, meet_side_by_side)
 
         def block(first: int, last: int) -> tuple[int, Floats, Floats]:
             marginals = np.empty((last - first, n_labels))
@@ -340,7 +369,7 @@ class ChainRun:
     def _trace(self, unary: Unary, ahead: Floats, uniforms: Floats) -> Ints:
         back = self._sweep(BACKWARD, True, unary)
         path = np.empty(self.n_positions, np.int64)
-        run = trace_paths.compiled_if_slower_than(self._seconds)
+        run = self._way(trace_paths, trace_side_by_side)
         map_in_threads(
             lambda group: run(back, ahead, *group, uniforms, _NO_INTS, _NO_FLOATS, path),
             self._groups,
@@ -359,7 +388,7 @@ class ChainRun:
             regrets = np.empty(starts[-1])
 
             def trace(choices: Ints) -> tuple[Ints, Floats]:
-                run = trace_paths.compiled_if_slower_than(self._seconds / self.n_sequences)
+                run = self._way(trace_paths, trace_side_by_side, 1 / self.n_sequences)
                 run(back, ahead.values, sequence, sequence + 1, _NO_FLOATS, choices, regrets, path)
                 return path[begin:end].copy(), regrets
 

@@ -11,11 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm.runtime.jit import helper, kernel
-from pgm.runtime.lanes import WIDTH
+from pgm.runtime.lanes import WIDTH, rest
 from pgm.runtime.ragged import Bools, Floats, Ints, first_above
 from pgm.runtime.threads import map_in_threads
 
 FORWARD, BACKWARD = range(2)
+# With this few labels a step is all loop overhead, so each number has kernels of its own.
+UNROLLED = range(2, 9)
 _ENTRIES_PER_PIECE = 2**17
 
 
@@ -27,9 +29,6 @@ class Layout(NamedTuple):
     order: int
     starts: Ints  # of each sequence, and then the total length
     own_tables: Ints  # each sequence's first table, if every step has its own; else empty
-    # With few labels a step is all loop overhead. A tuple's length is part of its type, so a
-    # first-order chain with an item here for each label gets kernels compiled for just that many.
-    unrolled: tuple[int, ...] = ()
 
 
 class ScoreRows(NamedTuple):
@@ -62,11 +61,16 @@ class Messages(NamedTuple):
 
 
 @helper(inline=True)
-def sizes(layout: Layout) -> tuple[int, int]:
-    """The number of labels, and of their combinations in the middle of a window."""
-    return (
-        (len(layout.unrolled), 1) if len(layout.unrolled) else (layout.n_labels, layout.n_middles)
-    )
+def unrolled(layout: Layout, n_labels: int) -> Layout:
+    """With a first-order chain's number of labels built into a kernel; or as it is, for zero."""
+    if not n_labels:
+        return layout
+    return Layout(n_labels, 1, 1, layout.starts, layout.own_tables)
+
+
+def for_each_unrolling(general_seconds: float, unrolled_seconds: float) -> dict[int, float]:
+    """The variants of a kernel, and what each takes to compile."""
+    return {0: general_seconds} | dict.fromkeys(UNROLLED, unrolled_seconds)
 
 
 @helper(inline=True)
@@ -128,7 +132,7 @@ def only_logs(logs: Floats) -> ScoreRows:
 def with_plain(logs: Floats, length: int, n_rows: int, n_jobs: int | None = 1) -> ScoreRows:
     rows = ScoreRows(logs, np.empty(len(logs)), np.empty(n_rows), np.empty(n_rows))
     rows.plain[n_rows * length :] = 0.0
-    shift = shift_rows.compiled_if_slower_than(1e-6 * len(logs))
+    shift = shift_rows.compiled_if_slower_than(1e-5 + 1e-8 * len(logs) + 1e-7 * n_rows)
     rows_per_piece = max(1, _ENTRIES_PER_PIECE // length)
 
     def convert(first: int) -> None:
@@ -142,10 +146,18 @@ def with_plain(logs: Floats, length: int, n_rows: int, n_jobs: int | None = 1) -
     return rows
 
 
-@kernel()
+def _shift_all_rows(rows: ScoreRows, length: int, first: int, last: int) -> None:
+    logs = rows.logs[first * length : last * length].reshape(-1, length)
+    tops = np.nan_to_num(logs.max(axis=1), neginf=0.0)
+    floors = np.minimum(logs.min(axis=1, initial=np.inf, where=logs > -np.inf), tops)
+    rows.tops[first:last], rows.floors[first:last] = tops, floors - tops
+    rows.plain[first * length : last * length] = (logs - tops[:, None]).ravel()
+
+
+@kernel(0.2, uncompiled=_shift_all_rows)
 def shift_rows(rows: ScoreRows, length: int, first: int, last: int) -> None:
     for row in range(first, last):
-        logs, shifted = rows.logs[row * length :], rows.plain[row * length :]
+        logs, shifted = rest(rows.logs, row * length), rest(rows.plain, row * length)
         top, floor = -math.inf, math.inf
         for column in range(length):
             top = max(top, logs[column])

@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from pgm.engine.chain.layout import row_at, sizes, stop_row, table_at
-from pgm.engine.chain.recursion import Sweep
-from pgm.engine.choosing import decide, draw, greatest, running_totals
+from pgm.engine.chain.layout import for_each_unrolling, row_at, stop_row, table_at
+from pgm.engine.chain.recursion import Sweep, unrolled_sweep
+from pgm.engine.choosing import decide, draw, running_totals
 from pgm.engine.semirings import LOG_SUM
-from pgm.runtime.jit import helper, kernel
-from pgm.runtime.lanes import part
+from pgm.runtime.jit import helper, variants
+from pgm.runtime.lanes import part, rest
 from pgm.runtime.ragged import Floats, Ints
+from pgm.runtime.vectors import greatest
 
 
-@kernel(allocates=True)
+@variants(for_each_unrolling(1.3, 1.2), allocates=True)
 def trace_paths(
+    n_labels: int,
     sweep: Sweep,
     ahead: Floats,
     first: int,
@@ -29,6 +31,7 @@ def trace_paths(
     position, these are drawn. With `choices`, for one sequence, they are followed as in
     `trace_best`. Otherwise they are the best.
     """
+    sweep = unrolled_sweep(sweep, n_labels)
     layout = sweep.layout
     scores = np.empty(layout.n_labels * layout.n_middles)
     for sequence in range(first, last):
@@ -48,16 +51,16 @@ def _trace(
     scores: Floats,
 ) -> None:
     layout, unary = sweep.layout, sweep.unary.rows.logs
-    n_labels, n_middles = sizes(layout)
+    n_labels, n_middles = layout.n_labels, layout.n_middles
     n_states = n_labels * n_middles
     begin = layout.starts[sequence]
     end = layout.starts[sequence + 1]
-    forward = ahead[(end - 1) * n_states :]
-    stops = sweep.ends.logs[stop_row(layout, sequence) * n_states :]
-    own = unary[row_at(sweep.unary, end - 1) * n_labels :]
+    forward = rest(ahead, (end - 1) * n_states)
+    stops = rest(sweep.ends.logs, stop_row(layout, sequence) * n_states)
+    own = rest(unary, row_at(sweep.unary, end - 1) * n_labels)
     for state in range(n_states):
         scores[state] = forward[state] + own[state % n_labels] + stops[state]
-    state = _choose(scores, end - 1, 0, uniforms, choices, regrets)
+    state = _choose(scores, end - 1, 0, uniforms, choices, part(regrets, 0, n_states))
     options = part(scores, 0, n_labels)
     for position in range(end - 1, begin, -1):
         middle, label = (0, state) if n_middles == 1 else divmod(state, n_labels)

@@ -11,12 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm.engine.chain.layout import Layout, Messages, row_at, sequence_at, sizes, table_at
-from pgm.engine.chain.recursion import Sweep
+from pgm.engine.chain.layout import (
+    Layout,
+    Messages,
+    for_each_unrolling,
+    row_at,
+    sequence_at,
+    table_at,
+)
+from pgm.engine.chain.recursion import Sweep, unrolled_sweep
 from pgm.engine.numerics import LOG_NEGLIGIBLE, LOG_UNDERFLOW, SAFE_TOTAL
 from pgm.engine.semirings import log_of
-from pgm.runtime.jit import helper, kernel
-from pgm.runtime.lanes import WIDTH, load, part, plus_product, splat, store
+from pgm.runtime.jit import helper, variants
+from pgm.runtime.lanes import WIDTH, load, part, plus_product, rest, splat, store
 from pgm.runtime.ragged import Floats, whole_lanes
 
 # Which windows are added together: none are wanted, none are added, those of each step's own
@@ -32,14 +39,18 @@ class Meeting(NamedTuple):
     mode: int
 
 
-@kernel(allocates=True)
-def meet(meeting: Meeting, first: int, last: int, marginals: Floats, windows: Floats) -> None:
+@variants(for_each_unrolling(3.0, 2.7), allocates=True)
+def meet(
+    n_unrolled: int, meeting: Meeting, first: int, last: int, marginals: Floats, windows: Floats
+) -> None:
     """Fill `marginals` with a row for each position from `first` up to `last`.
 
     The rows of an impossible sequence are NaN. `windows` starts as zeros, laid out as the forward
     tables are, and gets each group of windows that the mode adds together.
     """
-    layout, mode = meeting.sweep.layout, meeting.mode
+    sweep, ahead, behind, weights, mode = meeting
+    meeting = Meeting(unrolled_sweep(sweep, n_unrolled), ahead, behind, weights, mode)
+    layout = meeting.sweep.layout
     n_labels, width = layout.n_labels, whole_lanes(layout.n_labels)
     scratch = np.zeros(2 * (n_labels * layout.n_middles + WIDTH))
     # Windows that share a table are summed without it, and it is multiplied in once at the end.
@@ -47,8 +58,8 @@ def meet(meeting: Meeting, first: int, last: int, marginals: Floats, windows: Fl
     _each_position(meeting, first, last, marginals, windows, products, scratch)
     for row in range(len(products) // width):
         table_row = row % n_labels if mode == BY_SEQUENCE else row
-        scores = meeting.sweep.tables.plain[table_row * n_labels :]
-        totals, own = windows[row * n_labels :], products[row * width :]
+        scores = rest(meeting.sweep.tables.plain, table_row * n_labels)
+        totals, own = rest(windows, row * n_labels), rest(products, row * width)
         for label in range(n_labels):
             totals[label] += own[label] * scores[label]
 
@@ -64,7 +75,7 @@ def _each_position(
     scratch: Floats,
 ) -> None:
     layout, mode = meeting.sweep.layout, meeting.mode
-    n_labels, n_middles = sizes(layout)
+    n_labels, n_middles = layout.n_labels, layout.n_middles
     n_states = n_labels * n_middles
     before = part(scratch, 0, n_states)
     after = part(scratch, n_states, n_states + WIDTH)
@@ -106,7 +117,7 @@ def _labels(meeting: Meeting, position: int, share: float, out: Floats, after: F
     Return the total that they were divided by, or zero if plain numbers will not do.
     """
     sweep, ahead, behind = meeting.sweep, meeting.ahead, meeting.behind
-    n_labels, n_middles = sizes(sweep.layout)
+    n_labels, n_middles = sweep.layout.n_labels, sweep.layout.n_middles
     n_states = n_labels * n_middles
     forward = part(ahead.values, position * n_states, n_states)
     backward = part(behind.values, position * n_states, n_states)
@@ -138,7 +149,7 @@ def _weigh_before(
         total *= math.exp(ahead.shifts[position])
     if ahead.in_logs[position - 1] or total < SAFE_TOTAL:
         return False
-    n_labels, n_middles = sizes(sweep.layout)
+    n_labels, n_middles = sweep.layout.n_labels, sweep.layout.n_middles
     forward = part(ahead.values, (position - 1) * len(before), len(before))
     unary = part(sweep.unary.rows.plain, row_at(sweep.unary, position - 1) * n_labels, n_labels)
     factor = share / total
@@ -154,7 +165,7 @@ def _add_outer_product(
     layout: Layout, before: Floats, after: Floats, totals: Floats, table: int
 ) -> None:
     """Rows of `totals` are padded to whole lanes, and the padding is never read."""
-    n_labels, n_middles = sizes(layout)
+    n_labels, n_middles = layout.n_labels, layout.n_middles
     width = whole_lanes(n_labels)
     for middle in range(n_middles):
         for dropped in range(n_labels):
@@ -178,7 +189,7 @@ def _add_outer_product(
 def _set_window(
     layout: Layout, before: Floats, after: Floats, table: Floats, window: Floats
 ) -> None:
-    n_labels, n_middles = sizes(layout)
+    n_labels, n_middles = layout.n_labels, layout.n_middles
     for middle in range(n_middles):
         added = part(after, middle * n_labels, n_labels)
         for dropped in range(n_labels):
@@ -194,7 +205,7 @@ def _set_window(
 def _log_with_unary(sweep: Sweep, messages: Messages, position: int, out: Floats) -> None:
     n_labels = sweep.layout.n_labels
     n_states = n_labels * sweep.layout.n_middles
-    scores = sweep.unary.rows.logs[row_at(sweep.unary, position) * n_labels :]
+    scores = rest(sweep.unary.rows.logs, row_at(sweep.unary, position) * n_labels)
     for state in range(n_states):
         out[state] = _log_message(messages, position, state, n_states) + scores[state % n_labels]
 
@@ -238,7 +249,7 @@ def _window_on_logs(
     n_labels, n_middles = sweep.layout.n_labels, sweep.layout.n_middles
     _log_with_unary(sweep, meeting.ahead, position - 1, before)
     _log_with_unary(sweep, meeting.behind, position, after)
-    scores = sweep.tables.logs[table * len(window) :]
+    scores = rest(sweep.tables.logs, table * len(window))
     top, total = -math.inf, 0.0
     for stage in range(3):
         for middle in range(n_middles):

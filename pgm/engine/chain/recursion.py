@@ -20,11 +20,12 @@ from pgm.engine.chain.layout import (
     Messages,
     ScoreRows,
     Unary,
+    for_each_unrolling,
     row_at,
     sequence_at,
-    sizes,
     stop_row,
     table_at,
+    unrolled,
 )
 from pgm.engine.numerics import (
     GREATEST_TOP,
@@ -33,7 +34,7 @@ from pgm.engine.numerics import (
     LOG_SAFE_PRODUCT,
     SAFE_PRODUCT,
 )
-from pgm.engine.running.scaling import extremes, settle_logs
+from pgm.engine.running.scaling import settle_logs
 from pgm.engine.semirings import (
     LOG_MAX,
     LOG_SUM,
@@ -44,9 +45,10 @@ from pgm.engine.semirings import (
     multiply,
     zero,
 )
-from pgm.runtime.jit import helper, kernel
-from pgm.runtime.lanes import WIDTH, load, part, splat, store
+from pgm.runtime.jit import helper, variants
+from pgm.runtime.lanes import WIDTH, load, part, rest, splat, store
 from pgm.runtime.ragged import Floats
+from pgm.runtime.vectors import extremes
 
 _MOST_IN_REGISTERS = 100
 
@@ -59,6 +61,12 @@ class Sweep(NamedTuple):
     tables: ScoreRows  # each as [middle labels, the label dropped, the label added]
     ends: ScoreRows  # over states: the start, and then the stops
     unary: Unary
+
+
+@helper(inline=True)
+def unrolled_sweep(sweep: Sweep, n_labels: int) -> Sweep:
+    layout = unrolled(sweep.layout, n_labels)
+    return Sweep(layout, sweep.direction, sweep.tables, sweep.ends, sweep.unary)
 
 
 class Stretch(NamedTuple):
@@ -79,19 +87,19 @@ class _Vectors(NamedTuple):
     result: Floats
 
 
-@kernel(allocates=True)
-def sum_sweep(sweep: Sweep, stretch: Stretch, out: Messages, totals: Floats) -> None:
+@variants(for_each_unrolling(3.4, 2.7), allocates=True)
+def sum_sweep(n_labels: int, sweep: Sweep, stretch: Stretch, out: Messages, totals: Floats) -> None:
     """Pass messages over a stretch, adding each sequence's log Z to `totals`.
 
     `out` has a row a position, or one row for the last message alone.
     """
-    _sweep(PLAIN_SUM, sweep, stretch, out, totals)
+    _sweep(PLAIN_SUM, unrolled_sweep(sweep, n_labels), stretch, out, totals)
 
 
-@kernel(allocates=True)
-def max_sweep(sweep: Sweep, stretch: Stretch, out: Messages, totals: Floats) -> None:
+@variants(for_each_unrolling(2.9, 2.5), allocates=True)
+def max_sweep(n_labels: int, sweep: Sweep, stretch: Stretch, out: Messages, totals: Floats) -> None:
     """As `sum_sweep`, with each sequence's best log score for a total."""
-    _sweep(LOG_MAX, sweep, stretch, out, totals)
+    _sweep(LOG_MAX, unrolled_sweep(sweep, n_labels), stretch, out, totals)
 
 
 @helper(inline=True, allocates=True)
@@ -116,7 +124,7 @@ def _one_sequence(
     low, high = max(begin, stretch.first), min(end, stretch.last)
     near, far = (0, stop_row(layout, sequence)) if is_forward else (stop_row(layout, sequence), 0)
 
-    carried = stretch.carried if low > begin else stretch.carried[:0]
+    carried = stretch.carried if low > begin else part(stretch.carried, 0, 0)
     shift, in_logs = _open(semiring, sweep.ends, near, carried, message)
     log_scale = 0.0
     for count in range(high - low):
@@ -142,7 +150,7 @@ def _one_sequence(
 
 @helper(inline=True)
 def _vectors_in(scratch: Floats, layout: Layout) -> _Vectors:
-    n_labels, n_middles = sizes(layout)
+    n_labels, n_middles = layout.n_labels, layout.n_middles
     n_states = n_labels * n_middles
     room = n_states + WIDTH
     weighted, result = part(scratch, room, room), part(scratch, 2 * room, room)
@@ -199,7 +207,7 @@ def _safe_sum_step(
 def _step(semiring: int, sweep: Sweep, row: int, table: int, vectors: _Vectors) -> None:
     """Replace the message by the next. Without a table (order 0), only its total passes on."""
     layout, (message, weighted, result) = sweep.layout, vectors
-    n_labels, n_middles = sizes(layout)
+    n_labels, n_middles = layout.n_labels, layout.n_middles
     size, is_forward = n_labels * n_labels, sweep.direction == FORWARD
     unary = sweep.unary.rows.plain if semiring == PLAIN_SUM else sweep.unary.rows.logs
     tables = sweep.tables.plain if semiring == PLAIN_SUM else sweep.tables.logs
@@ -237,7 +245,7 @@ def _times_table(semiring: int, layout: Layout, vector: Floats, table: Floats, o
 
     Lanes past n hold rubbish that is never read.
     """
-    n = sizes(layout)[0]
+    n = layout.n_labels
     if semiring == LOG_SUM or n <= 4:
         for j in range(n):
             total = multiply(semiring, vector[0], table[j])
@@ -305,7 +313,9 @@ def _open(
     """Set the first message, and return its shift and whether it is in logs."""
     start = row * len(message)
     is_plain = semiring == PLAIN_SUM and len(carried) == 0 and ends.floors[row] >= LOG_PLAIN_SPREAD
-    source = carried if len(carried) else ends.plain[start:] if is_plain else ends.logs[start:]
+    source = (
+        carried if len(carried) else rest(ends.plain, start) if is_plain else rest(ends.logs, start)
+    )
     for state in range(len(message)):
         message[state] = source[state]
     if is_plain:

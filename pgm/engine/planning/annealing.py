@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pgm.engine.planning.steps import ENTRY_COST, Steps, n_inputs
 from pgm.engine.task import KEPT
 from pgm.runtime.jit import helper, kernel
-from pgm.runtime.ragged import Bools, Floats, Ints, Ragged, no_ints, row, to_array
+from pgm.runtime.ragged import Bools, Floats, Ints, Ragged, filled, no_ints, row, to_array
 
 _OVERSIZE_COST = 8.0  # times as much for an entry of a table that would have to be sliced
 # A variable's mark, above the stamp of the rotation on trial, so that marks need no clearing.
@@ -39,13 +39,13 @@ class _Tree(NamedTuple):
     is_free: Bools  # whether a table may be taken apart
 
 
-@kernel(allocates=True)
+@kernel(2.6, allocates=True)
 def anneal(
     steps: Steps, entries: Floats, work: Floats, sizes: Ints, stages: Ints, cooling: Cooling
 ) -> Steps:
     tree = _tree_of(steps, entries, work, stages)
     nodes = to_array([table for table in range(len(entries)) if tree.is_free[table]])
-    _cool(tree, nodes, sizes.astype(np.float64), np.zeros(len(sizes), np.int64), cooling)
+    _cool(tree, nodes, sizes.astype(np.float64), filled(len(sizes), 0), cooling)
     return _steps_of(tree, steps)
 
 
@@ -57,7 +57,7 @@ def _tree_of(steps: Steps, entries: Floats, work: Floats, stages: Ints) -> _Tree
     children, all_work = np.full((n_tables, 2), -1), np.zeros(n_tables)
     # The last row is for a table on trial.
     scopes = np.zeros((n_tables + 1, longest + 12), np.int32)
-    step_stages, is_free = np.full(n_tables, KEPT), np.zeros(n_tables, np.bool_)
+    step_stages, is_free = filled(n_tables, KEPT), np.zeros(n_tables, np.bool_)
     for table in range(n_tables):
         for variable in row(steps.scopes, table):
             scopes[table, 0] += 1

@@ -5,15 +5,15 @@ variable for which that looks cheapest. Scores are kept up to date edge by edge,
 shape takes near-linear time.
 """
 
-import heapq
 import math
 from typing import NamedTuple
 
 import numpy as np
 
 from pgm.engine.task import KEPT
+from pgm.runtime.heaps import HeapItem, empty_heap, pop, push
 from pgm.runtime.jit import helper, kernel
-from pgm.runtime.ragged import Floats, Ints, Ragged, no_ints, to_array, to_lists
+from pgm.runtime.ragged import Floats, Ints, Ragged, no_ints, row, to_array, to_list
 
 MIN_FILL, WEIGHTED_MIN_FILL, MIN_DEGREE, MIN_SIZE = range(4)
 HEURISTICS = {
@@ -40,7 +40,7 @@ class _InteractionGraph(NamedTuple):
     changed: list[int]  # variables whose priority is out of date
 
 
-@kernel(allocates=True)
+@kernel(2.4, allocates=True)
 def greedy_order(scopes: Ragged, sizes: Ints, stages: Ints, heuristic: int, noise: Floats) -> Ints:
     """Stage by stage; cut short if a table would be hopelessly large.
 
@@ -48,18 +48,18 @@ def greedy_order(scopes: Ragged, sizes: Ints, stages: Ints, heuristic: int, nois
     """
     graph = _interaction_graph(scopes, sizes, heuristic)
     nodes, changed = graph.nodes, graph.changed
-    queue = [_priority(nodes, stages, heuristic, noise, variable) for variable in range(0)]
+    queue = empty_heap()
     order = no_ints()
     while True:
         while changed:
             variable = changed.pop()
             nodes[variable, _IS_CHANGED] = False
             if stages[variable] < KEPT and not nodes[variable, _IS_GONE]:
-                heapq.heappush(queue, _priority(nodes, stages, heuristic, noise, variable))
+                push(queue, _priority(nodes, stages, heuristic, noise, variable))
         if not queue:
             return to_array(order)
-        entry = heapq.heappop(queue)
-        variable = entry[3]
+        entry = pop(queue)
+        variable = entry[2] % len(sizes)
         is_current = entry == _priority(nodes, stages, heuristic, noise, variable)
         if is_current and not nodes[variable, _IS_GONE]:
             if nodes[variable, _TICKS_AROUND] > HOPELESS_BITS * _TICKS_PER_BIT:
@@ -69,31 +69,31 @@ def greedy_order(scopes: Ragged, sizes: Ints, stages: Ints, heuristic: int, nois
 
 
 @helper(inline=True)
-def _priority(
-    nodes: Ints, stages: Ints, heuristic: int, noise: Floats, variable: int
-) -> tuple[int, float, int, int]:
+def _priority(nodes: Ints, stages: Ints, heuristic: int, noise: Floats, variable: int) -> HeapItem:
+    """Ties go to the smaller table, and then to the earlier variable."""
     ticks = nodes[variable, _TICKS_AROUND] + nodes[variable, _TICKS]
     score = (
         ticks
         if heuristic == MIN_SIZE
         else nodes[variable, _DEGREE if heuristic == MIN_DEGREE else _FILL]
     )
-    return stages[variable], score * (1.0 + noise[variable]), ticks, variable
+    return stages[variable], score * (1.0 + noise[variable]), ticks * len(nodes) + variable
 
 
 @helper(allocates=True)
 def _interaction_graph(scopes: Ragged, sizes: Ints, heuristic: int) -> _InteractionGraph:
     nodes = np.zeros((len(sizes), 8), np.int64)
+    neighbours, changed = [no_ints() for _ in range(0)], no_ints()
     for variable, size in enumerate(sizes):
+        neighbours.append(no_ints())
+        changed.append(variable)
         nodes[variable, _TICKS] = int(math.log2(size) * _TICKS_PER_BIT)
         nodes[variable, _IS_CHANGED] = True
         if heuristic <= WEIGHTED_MIN_FILL:
             nodes[variable, _WEIGHT] = 1 if heuristic == MIN_FILL else size
-    graph = _InteractionGraph(
-        set(no_ints()), [no_ints() for _ in sizes], nodes, list(range(len(sizes)))
-    )
-    for scope in to_lists(scopes):
-        _join_all(graph, scope)
+    graph = _InteractionGraph(set(no_ints()), neighbours, nodes, changed)
+    for table in range(len(scopes.starts) - 1):
+        _join_all(graph, to_list(row(scopes, table)))
     return graph
 
 

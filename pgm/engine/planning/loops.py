@@ -6,8 +6,9 @@ import numpy as np
 
 from pgm.engine.planning.steps import Steps, n_inputs
 from pgm.engine.task import KEPT
-from pgm.runtime.jit import accessor, helper, kernel
-from pgm.runtime.ragged import Ints, row
+from pgm.runtime.jit import helper, kernel
+from pgm.runtime.lanes import part
+from pgm.runtime.ragged import IntRows, Ints, filled, row
 
 VARIABLE, SIZE, LEFT, RIGHT = range(4)
 
@@ -15,17 +16,17 @@ VARIABLE, SIZE, LEFT, RIGHT = range(4)
 class Loops(NamedTuple):
     """Step s has the result's axes in `rows[starts[s] : splits[s]]`, then those that it drops."""
 
-    rows: Ints  # columns VARIABLE, SIZE, LEFT, RIGHT; the slowest loop comes first
+    rows: IntRows  # columns VARIABLE, SIZE, LEFT, RIGHT; the slowest loop comes first
     starts: Ints
     splits: Ints
     stages: Ints  # of each step: the earliest of its variables'
 
 
-@kernel(allocates=True)
+@kernel(1.0, allocates=True)
 def loops_of(steps: Steps, input_strides: Ints, sizes: Ints, stages: Ints, rank: Ints) -> Loops:
     """Lay out every result with its axes sorted by `rank`, so that all tables agree."""
     first, n_steps, scopes = n_inputs(steps), len(steps.left), steps.scopes
-    strides = np.zeros(len(scopes.items), np.int64)
+    strides = filled(len(scopes.items), 0)
     for item in range(len(scopes.items)):
         strides[item] = input_strides[item] if item < len(input_strides) else 1
     n_rows = len(scopes.items)
@@ -37,8 +38,8 @@ def loops_of(steps: Steps, input_strides: Ints, sizes: Ints, stages: Ints, rank:
                     strides[item] *= sizes[variable]
 
     rows = np.zeros((n_rows, 4), np.int64)
-    starts, splits = np.zeros(n_steps + 1, np.int64), np.zeros(n_steps, np.int64)
-    step_stages = np.full(n_steps, KEPT)
+    starts, splits = filled(n_steps + 1, 0), filled(n_steps, 0)
+    step_stages = filled(n_steps, KEPT)
     for step in range(n_steps):
         start = split = starts[step]
         for variable in row(scopes, first + step):
@@ -55,7 +56,7 @@ def loops_of(steps: Steps, input_strides: Ints, sizes: Ints, stages: Ints, rank:
             rows[loop, SIZE] = sizes[rows[loop, VARIABLE]]
             step_stages[step] = min(step_stages[step], stages[rows[loop, VARIABLE]])
         splits[step], starts[step + 1] = split, stop
-    return Loops(rows[: starts[-1]].copy(), starts, splits, step_stages)
+    return Loops(part(rows, 0, starts[-1]), starts, splits, step_stages)
 
 
 @helper(inline=True)
@@ -75,14 +76,14 @@ def _insert(rows: Ints, start: int, stop: int, variable: int, rank: Ints) -> int
     return stop + 1
 
 
-@accessor
+@helper(inline=True)
 def kept_by(loops: Loops, step: int) -> Ints:
-    return loops.rows[loops.starts[step] : loops.splits[step]]
+    return part(loops.rows, loops.starts[step], loops.splits[step] - loops.starts[step])
 
 
-@accessor
+@helper(inline=True)
 def dropped_by(loops: Loops, step: int) -> Ints:
-    return loops.rows[loops.splits[step] : loops.starts[step + 1]]
+    return part(loops.rows, loops.splits[step], loops.starts[step + 1] - loops.splits[step])
 
 
 @helper(inline=True)

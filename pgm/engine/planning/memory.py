@@ -7,19 +7,19 @@ import numpy as np
 
 from pgm.engine.planning.steps import Steps, n_inputs
 from pgm.runtime.jit import helper, kernel
-from pgm.runtime.ragged import Bools, Floats
+from pgm.runtime.ragged import Bools, Floats, filled
 
 _WORTH_REUSING = 64  # entries; tracking smaller gaps would cost more than they hold
 
 
-@kernel(allocates=True)
+@kernel(0.8, allocates=True)
 def allocate(steps: Steps, entries: Floats, held: Bools) -> tuple[Floats, float]:
     """Each table's offset, and the buffer's length. `held` tables stay to the end.
 
     `entries` is zero for a table that lies elsewhere.
     """
     first = n_inputs(steps)
-    last_read = np.full(len(entries), -1)
+    last_read = filled(len(entries), -1)
     for step in range(len(steps.left)):
         last_read[steps.left[step]] = last_read[steps.right[step]] = step
     offsets = np.zeros(len(entries))

@@ -8,6 +8,7 @@
 import math
 
 from pgm.engine.planning.loops import LEFT, RIGHT, SIZE, Loops, count, dropped_by, kept_by
+from pgm.engine.semirings import LOG_SUM, PLAIN_SUM
 from pgm.runtime.jit import helper, kernel
 from pgm.runtime.lanes import WIDTH
 from pgm.runtime.ragged import Floats, Ints
@@ -22,7 +23,12 @@ STRIP = 256  # the lanes that share one copy of a tile
 _WORTH_CHOOSING = 100  # multiply-adds
 
 
-@kernel()
+def seconds_to_broadcast(work: float, semiring: int = PLAIN_SUM) -> float:
+    """About how long this many multiply-adds take uncompiled, in NumPy."""
+    return float(work) * (3e-8 if semiring == LOG_SUM else 4e-9)
+
+
+@kernel(0.8)
 def choose_methods(loops: Loops, forced: int, methods: Ints, cycles: Floats) -> None:
     """Fill in the quickest way to run each step, or the `forced` one, and how long it takes."""
     for step in range(len(methods)):

@@ -9,21 +9,23 @@ import numpy as np
 from pgm.engine.inputs import PER_RUN, UNIT, Inputs
 from pgm.engine.planning.loops import loops_of
 from pgm.engine.planning.memory import allocate
-from pgm.engine.planning.methods import ANY_METHOD, choose_methods
+from pgm.engine.planning.methods import ANY_METHOD, choose_methods, seconds_to_broadcast
 from pgm.engine.planning.program import Program
 from pgm.engine.planning.reverse import Wanted, with_reverse_sweep
 from pgm.engine.planning.search import Budget, Forward, following, seconds_to_interpret
 from pgm.engine.planning.steps import Steps, costs_of
 from pgm.engine.tables import PackedTables
-from pgm.engine.task import Task
+from pgm.engine.task import MAX, Task
 from pgm.errors import TooLarge
 from pgm.limits import Limits, bytes_text, read_limits
 from pgm.runtime.ragged import Bools, Floats, Ints, Ragged, ints, starts_of
+from pgm.runtime.signals import deferred_if_brief
 from pgm.tuning import TUNING
 
 BYTES = 8  # of an entry
 _SLICE_WORK = 100_000  # starting a slice takes as long as this many multiply-adds
 _SUMS_OF_SLICES = 4  # copies of the results that are held while slices are added up
+_STEP_SECONDS = 4e-5  # uncompiled, however small it is
 _NONE_FORGOTTEN = np.empty(0, np.bool_)
 
 
@@ -57,22 +59,18 @@ class Plan:
         self.sliced: Ints = task.observed[len(self.unsliced.task.observed) :]
         self.n_slices = math.prod(task.sizes[self.sliced].tolist())
         self.longest_axis = int(task.sizes.max(initial=1))
-        self.n_runs = 0
         self._seconds = seconds_to_interpret(forward.steps.scopes)
 
         self.steps, self.costs, self.results = forward.steps, forward.costs, ints([self.root])
-        if task.has_reverse_sweep:
-            self._add_reverse_sweep(forgotten)
-        self.n_steps = len(self.steps.left)
+        with deferred_if_brief(self._seconds):
+            if task.has_reverse_sweep:
+                self._add_reverse_sweep(forgotten)
+            self.n_steps = len(self.steps.left)
+            self._find_held_tables()
+            self._allocate()
+        self.n_tables = self.n_inputs + self.n_steps + len(task.barren)
         self.work = self.costs.total_work * self.n_slices + _SLICE_WORK * (self.n_slices - 1)
         self.bulk = self.n_steps + len(task.stages)  # in a cache
-
-        self.held = np.zeros(len(self.costs.entries), np.bool_)  # tables that outlast the sweeps
-        self.held[self.root] = self.held[self.results] = True
-        self.decisions, self.choice_starts = task.barren, np.zeros(1)
-        if task.traced:
-            self._add_traceback()
-        self._allocate()
 
     @property
     def unsliced(self) -> "Plan":
@@ -86,6 +84,14 @@ class Plan:
         self.steps, self.results = reverse(self.steps, self.costs, wanted, forgotten)
         self.costs = costs_of.compiled_if_slower_than(self._seconds)(self.steps, task.sizes)
 
+    def _find_held_tables(self) -> None:
+        """Those that outlast the sweeps."""
+        self.held = np.zeros(len(self.costs.entries), np.bool_)
+        self.held[self.root] = self.held[self.results] = True
+        self.decisions, self.choice_starts = self.task.barren, np.zeros(1)
+        if self.task.traced:
+            self._add_traceback()
+
     def _add_traceback(self) -> None:
         """It visits the steps that drop an outermost variable, last first, and then the barren."""
         order, costs = self.forward.order, self.costs
@@ -98,7 +104,7 @@ class Plan:
     def _allocate(self) -> None:
         self._lengths = self.costs.entries.copy()
         self._lengths[: self.n_inputs][self.inputs.sources != PER_RUN] = 0.0
-        place = allocate.compiled_if_slower_than(self._seconds)
+        place = allocate.compiled_if_slower_than(self._seconds / 4)
         self._offsets, self.buffer_length = place(self.steps, self._lengths, self.held)
         self.results_length = float(self.costs.entries[self.results].sum())
         n_entries = self.buffer_length + self.results_length + float(self.choice_starts[-1])
@@ -147,11 +153,11 @@ class Plan:
     @cached_property
     def _program_and_cycles(self) -> tuple[Program, Floats]:
         steps, inputs, task = self._with_barren_steps(), self.inputs, self.task
-        lay_out = loops_of.compiled_if_slower_than(4 * self._seconds)
+        lay_out = loops_of.compiled_if_slower_than(2 * self._seconds)
         loops = lay_out(steps, inputs.strides, task.sizes, task.stages, self.rank)
         methods, cycles = np.empty(self.n_steps, np.int64), np.empty(self.n_steps)
         forced = ANY_METHOD if TUNING.contraction_method is None else TUNING.contraction_method
-        choose_methods.compiled_if_slower_than(self._seconds)(loops, forced, methods, cycles)
+        choose_methods.compiled_if_slower_than(self._seconds / 2)(loops, forced, methods, cycles)
         program = Program(
             sources=inputs.sources,
             clamps=inputs.clamps,
@@ -184,6 +190,20 @@ class Plan:
         n_shares = np.ceil(cycles[steps] / TUNING.cycles_per_call).astype(np.int64)
         since_last = np.diff(spent[steps], prepend=0)
         return list(map(LargeStep, steps.tolist(), n_shares.tolist(), since_last.tolist()))
+
+    @cached_property
+    def has_sums_and_maxima(self) -> tuple[bool, bool]:
+        """Whether any step adds, and whether any maximises."""
+        if MAX not in self.task.operators:
+            return True, False
+        return not self.program.maximises.all(), True
+
+    @cached_property
+    def sweep_seconds(self) -> float:
+        """About how long a run takes uncompiled, but for its large steps."""
+        large_work = sum(self.costs.work[each.step] for each in self.large_steps)
+        small_steps = seconds_to_broadcast(self.costs.total_work - large_work)
+        return _STEP_SECONDS * self.n_steps + small_steps
 
     def _with_barren_steps(self) -> Steps:
         """Each barren table gets a step that drops its last variable: traced, but never run."""

@@ -16,7 +16,17 @@ import numpy as np
 from pgm.engine.inputs import UNIT
 from pgm.engine.planning.steps import Costs, Steps, n_inputs
 from pgm.runtime.jit import helper, kernel
-from pgm.runtime.ragged import Bools, Ints, from_lists, no_ints, row, to_array, to_list, to_lists
+from pgm.runtime.ragged import (
+    Bools,
+    Ints,
+    filled,
+    from_lists,
+    no_ints,
+    row,
+    to_array,
+    to_list,
+    to_lists,
+)
 
 _NONE = -1
 
@@ -39,7 +49,7 @@ class _Growing(NamedTuple):
     copies: Ints  # the latest copy of each forward table, or none while it is forgotten
 
 
-@kernel(allocates=True)
+@kernel(2.1, allocates=True)
 def with_reverse_sweep(
     forward: Steps, costs: Costs, wanted: Wanted, forgotten: Bools
 ) -> tuple[Steps, Ints]:
@@ -54,7 +64,7 @@ def with_reverse_sweep(
     homes = _smallest_tables(forward, costs, is_needed)
 
     steps = _copy_of(forward, forgotten)
-    outsides = np.full(n_tables, UNIT)
+    outsides = filled(n_tables, UNIT)
     results = np.empty(len(wanted.variables) + len(wanted.inputs), np.int64)
     for step in range(len(forward.left) - 1, -1, -1):
         left, right = forward.left[step], forward.right[step]
@@ -79,7 +89,7 @@ def with_reverse_sweep(
 @helper(allocates=True)
 def _places(items: Ints, n: int, first: int) -> Ints:
     """For each number below n, its place among the results."""
-    places = np.full(n, _NONE)
+    places = filled(n, _NONE)
     for position in range(len(items)):
         places[items[position]] = first + position
     return places
@@ -165,7 +175,7 @@ def _needed_outsides(
 @helper(allocates=True)
 def _smallest_tables(steps: Steps, costs: Costs, is_needed: Bools) -> Ints:
     """For each variable, the smallest table that has it and whose outside is known."""
-    homes = np.full(len(costs.eliminated_at), _NONE)
+    homes = filled(len(costs.eliminated_at), _NONE)
     for table in range(len(is_needed)):
         if is_needed[table]:
             for variable in row(steps.scopes, table):

@@ -20,13 +20,17 @@ from pgm.engine.planning.steps import ENTRY_COST, Costs, Steps, bucket_steps, co
 from pgm.engine.task import KEPT, Task
 from pgm.errors import TooLarge
 from pgm.limits import Limits
+from pgm.runtime.jit import foresee
+from pgm.runtime.progress import Progress
 from pgm.runtime.ragged import Floats, Ints, Ragged
+from pgm.runtime.signals import deferred_if_brief
 from pgm.runtime.threads import map_in_threads
 from pgm.tuning import TUNING
 
 # Effort is counted, never timed, so that a search repeats exactly. Its unit is one multiply-add.
 _TRIAL_COST_PER_AXIS = 6000
 _ROTATION_COST = 400
+_ROTATION_SECONDS = 1.8e-5  # uncompiled
 _EFFORT_PER_RUN = 2.0  # a search may cost this many runs of the plan that it has found
 _MOST_TRIALS = 12
 _FIRST_SWEEPS = 24
@@ -58,7 +62,7 @@ Strategy = Callable[[Task, Inputs, Budget], Forward]
 
 def seconds_to_interpret(scopes: Ragged) -> float:
     """About how long one pass of the planner over these tables takes uncompiled."""
-    return 1e-5 * (len(scopes.starts) + len(scopes.items))
+    return 5e-6 * (len(scopes.starts) + len(scopes.items))
 
 
 def following(order: Ints) -> Strategy:
@@ -75,7 +79,9 @@ def greedily(heuristic: int) -> Strategy:
 
 def search(task: Task, inputs: Inputs, budget: Budget) -> Forward:
     """Greedy trials and then annealing, for as long as the cost of the run makes them worth it."""
-    best = _or_refuse(_bucketed(task, inputs, greedy(task, inputs, MIN_SIZE), eager=True), budget)
+    with deferred_if_brief(seconds_to_interpret(inputs.scopes)):
+        order = greedy(task, inputs, MIN_SIZE)
+        best = _or_refuse(_bucketed(task, inputs, order, eager=True), budget)
     trial_cost = _TRIAL_COST_PER_AXIS * len(inputs.scopes.items)
     if _cost(task, best, budget) * _EFFORT_PER_RUN >= trial_cost:
         best = _annealed(task, _best_trial(task, inputs, best, budget), budget)
@@ -134,24 +140,26 @@ def _best_trial(task: Task, inputs: Inputs, best: Forward, budget: Budget) -> Fo
 def _annealed(task: Task, best: Forward, budget: Budget) -> Forward:
     """Rounds of annealing, each three times as long as the last. The first only goes downhill."""
     n_sweeps, spent, n_fruitless = _FIRST_SWEEPS, 0.0, 0
-    while True:
-        cost = _cost(task, best, budget)
-        effort = _ROTATION_COST * len(best.steps.left) * n_sweeps
-        spent += effort
-        is_stuck = n_fruitless >= 4 and spent > BRIEF_EFFORT
-        # A plan that is far past the limit, and not getting better, is refused soon.
-        is_far_past = best.costs.total_work > 100 * budget.limits.work
-        is_lost = is_far_past and (n_fruitless >= 2 or spent > 10 * BRIEF_EFFORT)
-        if spent > min(_EFFORT_PER_RUN * cost, budget.effort) or is_stuck or is_lost:
-            return best
-        candidates = [best, *_round(task, best, n_sweeps, effort, budget)]
-        best = min(candidates, key=lambda each: _cost(task, each, budget))
-        n_fruitless = n_fruitless + 1 if _cost(task, best, budget) > 0.9 * cost else 0
-        n_sweeps *= 3
+    most_effort = min(_EFFORT_PER_RUN * _cost(task, best, budget), budget.effort)
+    with Progress(most_effort, "is planning") as progress:
+        while True:
+            cost = _cost(task, best, budget)
+            effort = _ROTATION_COST * len(best.steps.left) * n_sweeps
+            spent += effort
+            is_stuck = n_fruitless >= 4 and spent > BRIEF_EFFORT
+            # A plan that is far past the limit, and not getting better, is refused soon.
+            is_far_past = best.costs.total_work > 100 * budget.limits.work
+            is_lost = is_far_past and (n_fruitless >= 2 or spent > 10 * BRIEF_EFFORT)
+            if spent > min(_EFFORT_PER_RUN * cost, budget.effort) or is_stuck or is_lost:
+                return best
+            candidates = [best, *_round(task, best, n_sweeps, effort, budget, progress)]
+            best = min(candidates, key=lambda each: _cost(task, each, budget))
+            n_fruitless = n_fruitless + 1 if _cost(task, best, budget) > 0.9 * cost else 0
+            n_sweeps *= 3
 
 
 def _round(
-    task: Task, start: Forward, n_sweeps: int, effort: float, budget: Budget
+    task: Task, start: Forward, n_sweeps: int, effort: float, budget: Budget, progress: Progress
 ) -> list[Forward]:
     """Cool a few copies side by side. A long round has several calls, so as to heed Ctrl-C."""
     hottest, coolest = next(span for most, span in _TEMPERATURES if n_sweeps < most)
@@ -159,25 +167,32 @@ def _round(
     most_entries = _most_entries(task, budget)
     levels = [hottest * (coolest / hottest) ** (call / n_calls) for call in range(n_calls + 1)]
     copies = [start] * (_N_ANNEALERS if effort > 1e7 else 1)
+    foresee([anneal], len(copies) * effort / _ROTATION_COST * _ROTATION_SECONDS)
     for call, (hot, cool) in enumerate(pairwise(levels)):
         jobs = [
             (each, Cooling(n_sweeps // n_calls, hot, cool, most_entries, seed))
             for seed, each in enumerate(copies, n_sweeps + call * len(copies))
         ]
         copies = map_in_threads(lambda job: _cooled(task, *job), jobs, budget.n_jobs)
+        progress.advance(effort / n_calls)
     return copies
 
 
 def _cooled(task: Task, forward: Forward, cooling: Cooling) -> Forward:
     steps, costs, order = forward
-    steps = anneal(steps, costs.entries, costs.work, task.sizes, task.stages, cooling)
-    return Forward(steps, costs_of(steps, task.sizes), order)
+    seconds = seconds_to_interpret(steps.scopes)
+    run = anneal.compiled_if_slower_than(
+        seconds + _ROTATION_SECONDS * len(steps.left) * cooling.n_sweeps
+    )
+    steps = run(steps, costs.entries, costs.work, task.sizes, task.stages, cooling)
+    return Forward(steps, costs_of.compiled_if_slower_than(seconds)(steps, task.sizes), order)
 
 
 def greedy(task: Task, inputs: Inputs, heuristic: int, noise: Floats | None = None) -> Ints:
     active = Ragged(inputs.scopes.starts[: inputs.n_active + 1], inputs.scopes.items)
     noise = np.zeros(len(task.stages)) if noise is None else noise
-    run = greedy_order.compiled_if_slower_than(4 * seconds_to_interpret(active))
+    n_passes = 2 if heuristic == MIN_SIZE else 5
+    run = greedy_order.compiled_if_slower_than(n_passes * seconds_to_interpret(active))
     return run(active, task.sizes, task.stages, heuristic, noise)
 
 

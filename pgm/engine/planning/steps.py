@@ -3,19 +3,28 @@
 A contraction multiplies two tables and adds up every variable that its result does not have.
 """
 
-import heapq
 from typing import NamedTuple
 
 import numpy as np
 
 from pgm.engine.inputs import UNIT
 from pgm.engine.planning.greedy import HOPELESS_BITS
+from pgm.runtime.heaps import empty_heap, pop, push
 from pgm.runtime.jit import helper, kernel
-from pgm.runtime.ragged import Floats, Ints, Ragged, from_lists, no_ints, row, to_array, to_lists
-
-ENTRY_COST = (
-    8.0  # writing an entry of a table and reading it back takes as long as this many multiply-adds
+from pgm.runtime.ragged import (
+    Floats,
+    Ints,
+    Ragged,
+    filled,
+    from_lists,
+    no_ints,
+    row,
+    to_array,
+    to_lists,
 )
+
+# Writing an entry of a table and reading it back takes as long as this many multiply-adds.
+ENTRY_COST = 8.0
 
 
 class Steps(NamedTuple):
@@ -35,12 +44,12 @@ class Costs(NamedTuple):
     most_entries: float
 
 
-@helper(allocates=True, inline=True)
+@helper(inline=True)
 def n_inputs(steps: Steps) -> int:
     return len(steps.scopes.starts) - 1 - len(steps.left)
 
 
-@kernel(allocates=True)
+@kernel(1.5, allocates=True)
 def bucket_steps(
     inputs: Ragged, n_active: int, sizes: Ints, stages: Ints, order: Ints, eager: bool
 ) -> Steps:
@@ -51,26 +60,26 @@ def bucket_steps(
     later variable of the same stage that no other table has.
     """
     last_bucket = len(order)
-    rank = np.full(len(sizes), last_bucket)
+    rank = filled(len(sizes), last_bucket)
     for position, variable in enumerate(order):
         rank[variable] = position
     scopes = to_lists(inputs)
-    holders = np.zeros(len(sizes), np.int64)
-    waiting = [_place(scopes, UNIT, rank, sizes, last_bucket) for _ in range(0)]
+    holders = filled(len(sizes), 0)
+    waiting = empty_heap()
     for table in range(1, n_active):
-        heapq.heappush(waiting, _place(scopes, table, rank, sizes, last_bucket))
+        push(waiting, _place(scopes, table, rank, sizes, last_bucket))
         for variable in scopes[table]:
             holders[variable] += 1
 
     lefts, rights = no_ints(), no_ints()
     while True:
-        bucket, entries, left = heapq.heappop(waiting) if waiting else (last_bucket, 1.0, UNIT)
+        bucket, entries, left = pop(waiting) if waiting else (last_bucket, 1.0, UNIT)
         if entries > 2.0**HOPELESS_BITS:
-            return Steps(inputs, order[:0], order[:0])
+            return Steps(inputs, filled(0, 0), filled(0, 0))
         paired = len(waiting) > 0 and waiting[0][0] == bucket
         if bucket == last_bucket and not paired and left >= len(inputs.starts) - 1:
             return Steps(from_lists(scopes), to_array(lefts), to_array(rights))
-        right = heapq.heappop(waiting)[2] if paired else UNIT
+        right = pop(waiting)[2] if paired else UNIT
         joined = scopes[left].copy()
         for variable in scopes[right]:
             if variable in scopes[left]:
@@ -87,7 +96,7 @@ def bucket_steps(
         lefts.append(left)
         rights.append(right)
         scopes.append(scope)
-        heapq.heappush(waiting, _place(scopes, len(scopes) - 1, rank, sizes, last_bucket))
+        push(waiting, _place(scopes, len(scopes) - 1, rank, sizes, last_bucket))
 
 
 @helper(allocates=True)
@@ -101,18 +110,19 @@ def _place(
     return bucket, entries, table
 
 
-@kernel(allocates=True)
+@kernel(0.5, allocates=True)
 def costs_of(steps: Steps, sizes: Ints) -> Costs:
     """Sizes and work are floats, since those of a refused plan overflow any integer."""
     first, n_steps = n_inputs(steps), len(steps.left)
-    entries = np.ones(first + n_steps)
+    entries, work = np.empty(first + n_steps), np.empty(n_steps)
     for table in range(len(entries)):
+        entries[table] = 1.0
         for variable in row(steps.scopes, table):
             entries[table] *= sizes[variable]
-    work = entries[first:].copy()
-    eliminated_at = np.full(len(sizes), n_steps)
-    seen_at = np.full(len(sizes), -1)
+    eliminated_at = filled(len(sizes), n_steps)
+    seen_at = filled(len(sizes), -1)
     for step in range(n_steps):
+        work[step] = entries[first + step]
         for variable in row(steps.scopes, first + step):
             seen_at[variable] = step
         for operand in (steps.left[step], steps.right[step]):

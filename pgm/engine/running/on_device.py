@@ -12,7 +12,7 @@ from torch import Tensor
 
 from pgm.engine.numerics import LOG_SAFE_PRODUCT
 from pgm.engine.planning.loops import LEFT, RIGHT, SIZE, dropped_by, kept_by
-from pgm.engine.planning.plan import Plan
+from pgm.engine.planning.plan import LargeStep, Plan
 from pgm.engine.running.scaling import Workspace, operand, own_entries
 from pgm.engine.semirings import LOG_MAX, PLAIN_SUM
 from pgm.engine.tables import PackedTables
@@ -34,8 +34,9 @@ class DeviceSteps:
             np.maximum.at(self._last_reader, operands, np.arange(plan.n_steps))
             self._is_for_host[operands[is_small]] = True
 
-    def contract(self, step: int) -> None:
+    def contract(self, large: LargeStep) -> None:
         """Run a step that the sweep has prepared."""
+        step = large.step
         program = self._plan.program
         space = self._space
         out = self._plan.n_inputs + step

@@ -3,22 +3,26 @@
 from __future__ import annotations  # or naming np.random would import it
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pgm.engine.k_best import best_first
-from pgm.engine.planning.plan import Plan
+from pgm.engine.planning.methods import seconds_to_broadcast
+from pgm.engine.planning.plan import LargeStep, Plan
+from pgm.engine.running.contraction import contract_maximum, contract_sum
 from pgm.engine.running.contraction.offsets import Scratch
 from pgm.engine.running.outcome import Outcome
 from pgm.engine.running.scaling import Workspace
-from pgm.engine.running.sweep import contract_share, sweep
+from pgm.engine.running.sweep import contraction_of, sweep
 from pgm.engine.running.traceback import trace_best, trace_samples
-from pgm.engine.semirings import LOG_SUM, PLAIN_SUM
+from pgm.engine.semirings import LOG_MAX, LOG_SUM, PLAIN_SUM
 from pgm.engine.tables import PackedTables
 from pgm.runtime.hardware import Hardware
+from pgm.runtime.jit import Kernels, foresee, pays
 from pgm.runtime.machine import n_cores
 from pgm.runtime.progress import Progress
 from pgm.runtime.ragged import Floats, Ints
@@ -29,7 +33,13 @@ from pgm.tuning import TUNING
 _spare: list[Workspace] = []
 _MOST_SPARE_ENTRIES = 2**25
 _STATES_PER_BATCH = 2**16  # samples are drawn in batches that stay in the cache
-_RUNS_BEFORE_COMPILING = 2  # a plan that keeps coming back is in a loop
+
+# What a compiled sweep needs, by whether it has sums and whether it has maxima.
+_KERNELS: dict[tuple[bool, bool], Kernels] = {
+    (True, False): [sweep, contract_sum],
+    (False, True): [sweep, contract_maximum],
+    (True, True): [sweep, contract_sum, contract_maximum],
+}
 
 
 class Run(Outcome):
@@ -48,60 +58,54 @@ class Run(Outcome):
         self.plan, self._stored = plan, stored
         self._space = space = _workspace_for(plan)
         self.results = np.empty(int(plan.results_length))
-        plan.n_runs += 1
-        run = sweep.compiled_if_slower_than(
-            math.inf if plan.n_runs > _RUNS_BEFORE_COMPILING else 1e-6 * (plan.cycles + plan.work)
-        )
-        first = 0
-        if plan.large_steps:
-            device = (
-                None
-                if hardware.device is None
-                else _device_steps(plan, stored, space, hardware.device)
-            )
-            with nullcontext(progress) if progress else Progress(plan.cycles) as shown:
-                for step, n_shares, cycles in plan.large_steps:
-                    run(
-                        plan.program,
-                        stored,
-                        space,
-                        states,
-                        log_weights,
-                        first,
-                        step,
-                        normalise,
-                        self.results,
-                    )
-                    if device:
-                        device.contract(step)
-                    else:
-                        self._share_out(step, n_shares, hardware.n_jobs or n_cores())
-                    shown.advance(cycles)
-                    first = step + 1
-        self.log_total, self.in_logs = run(
+        is_compiled = pays(_KERNELS[plan.has_sums_and_maxima], plan.sweep_seconds)
+        run = (is_compiled and sweep.compiled) or sweep.uncompiled
+        addresses = contract_sum.address, contract_maximum.address
+        arguments = (
+            *addresses,
             plan.program,
             stored,
             space,
             states,
             log_weights,
-            first,
-            plan.n_steps,
             normalise,
             self.results,
         )
+        first = 0
+        if plan.large_steps:
+            with nullcontext(progress) if progress else Progress(plan.cycles) as shown:
+                first = self._to_last_large_step(partial(run, *arguments), hardware, shown)
+        self.log_total, self.in_logs = run(*arguments, first, plan.n_steps)
 
-    def _share_out(self, step: int, n_shares: int, n_threads: int) -> None:
-        n_shares = -(-n_shares // n_threads) * n_threads
+    def _to_last_large_step(
+        self, run: Callable[[int, int], object], hardware: Hardware, progress: Progress
+    ) -> int:
+        """The sweep runs the steps between the large ones. Return the step after the last."""
+        contract: Callable[[LargeStep], None]
+        if hardware.device is None:
+            foresee_runs(self.plan, 1, hardware)
+            contract = partial(self._share_out, hardware.n_jobs or n_cores())
+        else:
+            contract = _device_steps(self.plan, self._stored, self._space, hardware.device).contract
+        first = 0
+        for large in self.plan.large_steps:
+            run(first, large.step)
+            contract(large)
+            progress.advance(large.cycles)
+            first = large.step + 1
+        return first
 
-        def one(which: int) -> None:
-            scratch = (
-                self._space.scratch
-                if which == 0
-                else Scratch.for_axes_up_to(self.plan.longest_axis)
-            )
-            contract_share(
-                self.plan.program, self._stored, self._space, step, scratch, (which, n_shares)
-            )
+    def _share_out(self, n_threads: int, large: LargeStep) -> None:
+        plan, space, step = self.plan, self._space, large.step
+        method, semiring = int(plan.program.methods[step]), int(space.semirings[step])
+        whole = contraction_of(plan.program, self._stored, space, step)
+        n_shares = math.ceil(large.n_shares / n_threads) * n_threads
+        kernel = contract_maximum if semiring == LOG_MAX else contract_sum
+        run = kernel.compiled_if_slower_than(seconds_to_broadcast(plan.costs.work[step], semiring))
+
+        def one(share: int) -> None:
+            scratch = Scratch.for_axes_up_to(plan.longest_axis) if share else space.scratch
+            run(method, semiring, whole._replace(share=share, n_shares=n_shares), scratch)
 
         map_in_threads(one, range(n_shares), n_threads)
 
@@ -126,9 +130,14 @@ class Run(Outcome):
         plan, sizes = self.plan, self.plan.task.sizes
         states = np.zeros((sizes[plan.task.row], len(sizes)), np.int64)
         states[:, plan.task.row] = np.arange(len(states))
-        run = trace_samples.compiled_if_slower_than(3e-5 * len(states) * len(plan.decisions))
+        run = trace_samples.compiled_if_slower_than(self._seconds_to_trace(len(states), 1))
         run(plan.program, self._stored, self._space, plan.decisions, np.empty((0, 0)), states)
         return states
+
+    def _seconds_to_trace(self, n_rows: int, n_batches: int) -> float:
+        """Uncompiled, with the rows of a batch side by side."""
+        n_decisions, n_choices = len(self.plan.decisions), float(self.plan.choice_starts[-1])
+        return n_decisions * (8e-5 * n_batches + 1e-7 * n_rows) + 1.5e-8 * n_rows * n_choices
 
     def best(self, k: int) -> Iterator[tuple[float, Ints]]:
         plan = self.plan
@@ -137,7 +146,7 @@ class Run(Outcome):
 
         def trace(choices: Ints) -> tuple[Ints, Floats]:
             states = np.zeros(len(plan.task.stages), np.int64)
-            run = trace_best.compiled_if_slower_than(3e-5 * len(choices) + 2e-6 * len(regrets))
+            run = trace_best.compiled_if_slower_than(5e-5 * len(choices) + 2e-8 * len(regrets))
             run(plan.program, self._stored, self._space, plan.decisions, choices, regrets, states)
             return states, regrets
 
@@ -153,14 +162,29 @@ class Run(Outcome):
         n_choices = int(plan.choice_starts[-1])
         # A batch may weigh every choice once, so it should hold enough samples to pay for that.
         batch = max(1, min(max(_STATES_PER_BATCH, 16 * n_choices), 2**23) // max(n_variables, 1))
-        run = trace_samples.compiled_if_slower_than(
-            n * (3e-5 * len(plan.decisions) + 2e-6 * n_choices)
-        )
+        run = trace_samples.compiled_if_slower_than(self._seconds_to_trace(n, math.ceil(n / batch)))
         for start in range(0, n, batch):
             states = np.zeros((min(batch, n - start), n_variables), np.int64)
             uniforms = random.random((len(plan.decisions), len(states)))
             run(plan.program, self._stored, self._space, plan.decisions, uniforms, states)
             yield np.arange(start, start + len(states)), states
+
+
+def foresee_runs(plan: Plan, n_runs: int, hardware: Hardware) -> None:
+    """Make ready the kernels that would pay over this many runs."""
+    if hardware.executor is not None:
+        return
+    if n_runs > 1:
+        foresee(_KERNELS[plan.has_sums_and_maxima], n_runs * plan.sweep_seconds)
+    if plan.large_steps and hardware.device is None:
+        steps = [each.step for each in plan.large_steps]
+        work, is_maximum = plan.costs.work[steps], plan.program.maximises[steps]
+        for kernel, own in (
+            (contract_sum, work[~is_maximum]),
+            (contract_maximum, work[is_maximum]),
+        ):
+            if len(own):
+                foresee([kernel], n_runs * seconds_to_broadcast(own.sum()))
 
 
 def _device_steps(*arguments: Any) -> Any:
@@ -174,15 +198,18 @@ def _barren_semirings(plan: Plan, stored: PackedTables) -> Ints:
 
 
 def _workspace_for(plan: Plan) -> Workspace:
-    n_tables = plan.n_inputs + len(plan.program.left)
-    del _spare[TUNING.spare_workspaces :]
+    n_tables = plan.n_tables
     try:
         space = _spare.pop()
     except IndexError:  # none was kept, or another thread has it
         pass
     else:
-        roomy = len(space.buffer) >= plan.buffer_length and len(space.offsets) >= n_tables
-        if roomy and space.scratch.lists.shape[1] >= plan.longest_axis:
+        has_room = len(space.buffer) >= plan.buffer_length and len(space.offsets) >= n_tables
+        if (
+            has_room
+            and space.scratch.lists.shape[1] >= plan.longest_axis
+            and TUNING.spare_workspaces
+        ):
             return space
         del space
     offsets, lengths, semirings = np.empty((3, n_tables), np.int64)

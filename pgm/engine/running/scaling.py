@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 from pgm.engine.numerics import LOG_PLAIN_SPREAD, SAFE_PRODUCT
 from pgm.engine.running.contraction.offsets import Scratch
-from pgm.engine.semirings import PLAIN_SUM, log_of
+from pgm.engine.semirings import PLAIN_SUM
 from pgm.engine.tables import PackedTables
-from pgm.runtime.jit import accessor, helper
-from pgm.runtime.lanes import WIDTH, lane, load, max_with_sum, min_above, splat
+from pgm.runtime.jit import helper
+from pgm.runtime.lanes import part, rest
 from pgm.runtime.ragged import Bools, Floats, Ints
+from pgm.runtime.vectors import exponentiate, extremes, lower_by, mark_equal, multiply_by, take_logs
 
 
 class Workspace(NamedTuple):
@@ -32,17 +33,17 @@ class Workspace(NamedTuple):
     ceilings: Floats  # and none is larger
 
 
-@accessor
+@helper(inline=True)
 def operand(stored: PackedTables, space: Workspace, table: int, semiring: int) -> Floats:
     """The entries of a table that a step in this semiring reads, from the first one on."""
     is_view = int(space.lengths[table] == 0)
     shift = is_view * (semiring != PLAIN_SUM) * stored.starts[-1]
-    return (space.buffer, stored.entries)[is_view][space.offsets[table] + shift :]
+    return rest(stored.entries if is_view else space.buffer, space.offsets[table] + shift)
 
 
-@accessor
+@helper(inline=True)
 def own_entries(space: Workspace, table: int) -> Floats:
-    return space.buffer[space.offsets[table] : space.offsets[table] + space.lengths[table]]
+    return part(space.buffer, space.offsets[table], space.lengths[table])
 
 
 @helper(inline=True)
@@ -75,9 +76,7 @@ def move_to_logs(space: Workspace, table: int) -> float:
         return 0.0
     if not space.in_logs[table]:
         space.in_logs[table] = True
-        entries = own_entries(space, table)
-        for position in range(len(entries)):
-            entries[position] = log_of(entries[position])
+        take_logs(own_entries(space, table))
     return float(space.log_scales[table])
 
 
@@ -100,8 +99,7 @@ def rescale(space: Workspace, table: int) -> None:
     else:
         exponent = math.frexp(high)[1]
         factor = math.ldexp(1.0, -exponent)  # a power of two rounds nothing
-        for position in range(len(entries)):
-            entries[position] *= factor
+        multiply_by(entries, factor, entries)
         space.log_scales[table] += exponent * math.log(2.0)
         space.floors[table], space.ceilings[table] = low * factor, 1.0
 
@@ -115,30 +113,11 @@ def settle_logs(entries: Floats) -> tuple[float, float]:
     low, high = extremes(entries, -math.inf)
     if high == -math.inf:
         low = high = 0.0
-    stay = low - high < LOG_PLAIN_SPREAD
     if low == high:  # a mask, as evidence is, needs no exponentials
-        for position in range(len(entries)):
-            entries[position] = entries[position] == high
+        mark_equal(entries, high, entries)
         return high, 1.0
-    for position in range(len(entries)):
-        entries[position] = entries[position] - high if stay else math.exp(entries[position] - high)
-    return high, 0.0 if stay else math.exp(low - high)
-
-
-@helper()
-def extremes(entries: Floats, nothing: float) -> tuple[float, float]:
-    """The least entry above `nothing`, and the greatest."""
-    lows, highs = splat(math.inf), splat(nothing)
-    n_vectorised = len(entries) - len(entries) % WIDTH
-    for position in range(0, n_vectorised, WIDTH):
-        lanes = load(entries, position)
-        lows = min_above(lows, lanes, splat(nothing))
-        highs = max_with_sum(highs, lanes, splat(0.0))
-    low, high = math.inf, nothing
-    for position in range(WIDTH if n_vectorised else 0):
-        low = min(low, lane(lows, position))
-        high = max(high, lane(highs, position))
-    for entry in entries[n_vectorised:]:
-        low = min(low, entry if entry > nothing else math.inf)
-        high = max(high, entry)
-    return low, high
+    lower_by(entries, high, entries)
+    if low - high < LOG_PLAIN_SPREAD:
+        return high, 0.0
+    exponentiate(entries)
+    return high, math.exp(low - high)

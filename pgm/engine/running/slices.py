@@ -13,7 +13,7 @@ import numpy as np
 from pgm.engine.numerics import normalised
 from pgm.engine.planning.plan import BYTES, Plan
 from pgm.engine.running.outcome import Outcome
-from pgm.engine.running.run import Run
+from pgm.engine.running.run import Run, foresee_runs
 from pgm.engine.tables import PackedTables
 from pgm.runtime.hardware import Hardware
 from pgm.runtime.progress import Progress
@@ -97,6 +97,7 @@ class SlicedRun(Outcome):
         self._slices = _Slices(plan, stored, states, log_weights, hardware)
         self.results = np.full(int(plan.unsliced.results_length), -np.inf)
         self._totals = np.empty(plan.n_slices)
+        foresee_runs(plan, plan.n_slices, hardware)
         groups, add = _groups_of(plan), self._slices.add
         with Progress(plan.cycles * plan.n_slices) as progress:
             for group, (totals, results) in zip(groups, self._sums(groups, progress), strict=True):

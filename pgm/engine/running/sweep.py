@@ -2,12 +2,14 @@
 
 import math
 
+import numpy as np
+
 from pgm.engine.inputs import PER_RUN
 from pgm.engine.numerics import SAFE_PRODUCT
 from pgm.engine.planning.loops import count, dropped_by, kept_by
 from pgm.engine.planning.program import Program
-from pgm.engine.running.contraction import contract
-from pgm.engine.running.contraction.offsets import Contraction, Scratch
+from pgm.engine.running.contraction import contract_at
+from pgm.engine.running.contraction.offsets import Contraction
 from pgm.engine.running.scaling import (
     Workspace,
     can_multiply,
@@ -19,85 +21,67 @@ from pgm.engine.running.scaling import (
 from pgm.engine.semirings import LOG_MAX, LOG_SUM, PLAIN_SUM, add, log_of
 from pgm.engine.tables import PackedTables
 from pgm.runtime.jit import helper, kernel
+from pgm.runtime.lanes import part
 from pgm.runtime.ragged import Floats, Ints
+from pgm.runtime.vectors import divide_by, lower_by, sum_of
 
 
-@kernel(has_fixed_types=True)
+@kernel(2.2, has_fixed_types=True)
 def sweep(
+    sum_address: int,
+    maximum_address: int,
     program: Program,
     stored: PackedTables,
     space: Workspace,
     states: Ints,
     log_weights: Floats,
-    first: int,
-    last: int,
     normalise: bool,
     results: Floats,
+    first: int,
+    last: int,
 ) -> tuple[float, bool]:
-    """Run the steps from `first` up to `last`.
+    """Run the steps from `first` up to `last`, with the contractions at these addresses.
 
     At the end of the plan, fill `results`, and return the log of the root's total and whether the
-    results are logs. Short of the end, step `last` is made ready for `contract_share`, and the next
-    call finishes it.
+    results are logs. Short of the end, step `last` is made ready for the caller to contract, and
+    the next call finishes it.
     """
+    n_inputs = len(program.sources)
+    n_steps = len(program.offsets) - n_inputs
     if first == 0:
         _load(program, stored, space, states, log_weights)
-    else:
-        _finish(program, space, first - 1)
-    for step in range(first, last):
-        _prepare(program, space, step)
-        _contract(program, stored, space, step, space.scratch, (0, 1))
-        _finish(program, space, step)
-    if last < len(program.offsets) - len(program.sources):
-        _prepare(program, space, last)
-        return math.nan, False
-    total = _total(space, program.root)
-    log_total = space.log_scales[program.root] + (
-        total if space.in_logs[program.root] else log_of(total)
-    )
+    for step in range(first - 1, min(last + 1, n_steps)):
+        if step >= first:
+            _prepare(program, space, step)
+            if step == last:
+                return math.nan, False
+            contraction = contraction_of(program, stored, space, step)
+            method, semiring = program.methods[step], space.semirings[step]
+            address = maximum_address if semiring == LOG_MAX else sum_address
+            contract_at(address, method, semiring, contraction, space.scratch)
+        if step >= 0 and space.semirings[step] == LOG_SUM:
+            rescale(space, n_inputs + step)
+    root = program.root
+    total = _total(own_entries(space, root), space.in_logs[root])
+    log_total = space.log_scales[root] + (total if space.in_logs[root] else log_of(total))
     if log_total == -math.inf and normalise:
         return log_total, False
-    return log_total, _collect(program, space, normalise, results)
-
-
-@kernel(has_fixed_types=True)
-def contract_share(
-    program: Program,
-    stored: PackedTables,
-    space: Workspace,
-    step: int,
-    scratch: Scratch,
-    share: tuple[int, int],
-) -> None:
-    _contract(program, stored, space, step, scratch, share)
+    return log_total, _collect(program.results, space, normalise, results)
 
 
 @helper(inline=True)
-def _contract(
-    program: Program,
-    stored: PackedTables,
-    space: Workspace,
-    step: int,
-    scratch: Scratch,
-    share: tuple[int, int],
-) -> None:
+def contraction_of(
+    program: Program, stored: PackedTables, space: Workspace, step: int
+) -> Contraction:
     semiring = space.semirings[step]
     left = operand(stored, space, program.left[step], semiring)
     right = operand(stored, space, program.right[step], semiring)
-    kept, dropped = kept_by(program.loops, step), dropped_by(program.loops, step)
     out = own_entries(space, len(program.sources) + step)
-    contraction = Contraction(kept, dropped, left, right, out, share[0], share[1])
-    contract(program.methods[step], semiring, contraction, scratch)
+    kept, dropped = kept_by(program.loops, step), dropped_by(program.loops, step)
+    return Contraction(kept, dropped, left, right, out, 0, 1)
 
 
 @helper(inline=True)
-def _finish(program: Program, space: Workspace, step: int) -> None:
-    out = len(program.sources) + step
-    if space.semirings[step] == LOG_SUM:
-        rescale(space, out)
-
-
-@helper()
 def _load(
     program: Program, stored: PackedTables, space: Workspace, states: Ints, log_weights: Floats
 ) -> None:
@@ -105,17 +89,17 @@ def _load(
     for table in range(len(program.offsets)):
         space.offsets[table], space.lengths[table] = program.offsets[table], program.lengths[table]
     used = 0
-    for table, source in enumerate(program.sources):
+    for table in range(len(program.sources)):
+        source = program.sources[table]
         space.in_logs[table] = source == PER_RUN
         if source == PER_RUN:
             entries = own_entries(space, table)
-            for position in range(len(entries)):
-                entries[position] = log_weights[used + position]
+            lower_by(part(log_weights, used, len(entries)), 0.0, entries)
             used += len(entries)
             space.log_scales[table] = 0.0
             rescale(space, table)
         else:
-            space.offsets[table] = stored.starts[:-1][source]
+            space.offsets[table] = stored.starts[source if source >= 0 else source - 1]
             space.log_scales[table] = stored.log_scales[source]
             space.floors[table], space.ceilings[table] = stored.floors[source], 1.0
     tables, observations, strides = program.clamps
@@ -126,9 +110,7 @@ def _load(
 @helper(inline=True)
 def _prepare(program: Program, space: Workspace, step: int) -> None:
     """Choose a step's semiring, bring its operands to it, and describe its result."""
-    left = program.left[step]
-    right = program.right[step]
-    out = len(program.sources) + step
+    left, right, out = program.left[step], program.right[step], len(program.sources) + step
     if not program.maximises[step] and can_multiply(space, left, right):
         semiring = PLAIN_SUM
         terms = count(dropped_by(program.loops, step))
@@ -143,31 +125,38 @@ def _prepare(program: Program, space: Workspace, step: int) -> None:
 
 
 @helper()
-def _total(space: Workspace, table: int) -> float:
+def _total(entries: Floats, in_logs: bool) -> float:
     """The sum of a table's entries, held as they are."""
-    semiring = LOG_SUM if space.in_logs[table] else PLAIN_SUM
-    entries = own_entries(space, table)
-    total: float = entries[0]
-    for entry in entries[1:]:
-        total = add(semiring, total, entry)
+    return _log_sum(entries) if in_logs else sum_of(entries)
+
+
+@helper(uncompiled=lambda logs: float(np.logaddexp.reduce(logs)))
+def _log_sum(logs: Floats) -> float:
+    total = -math.inf
+    for position in range(len(logs)):
+        total = add(LOG_SUM, total, logs[position])
     return total
 
 
-@helper()
-def _collect(program: Program, space: Workspace, normalise: bool, results: Floats) -> bool:
+@helper(inline=True)
+def _collect(tables: Ints, space: Workspace, normalise: bool, results: Floats) -> bool:
     """Lay the results end to end: as plain probabilities if those lose nothing, or as logs."""
     in_logs = not normalise
-    for table in program.results:
+    for table in tables:
         may_underflow = space.floors[table] < SAFE_PRODUCT * space.ceilings[table]
         if normalise and not space.in_logs[table] and may_underflow:
             rescale(space, table)
         in_logs |= space.in_logs[table]
     used = 0
-    for table in program.results:
+    for table in tables:
         if in_logs:
             move_to_logs(space, table)
-        total = _total(space, table) if normalise else -space.log_scales[table]
-        for entry in own_entries(space, table):
-            results[used] = entry - total if in_logs else entry / total
-            used += 1
+        entries = own_entries(space, table)
+        total = _total(entries, in_logs) if normalise else -space.log_scales[table]
+        out = part(results, used, len(entries))
+        if in_logs:
+            lower_by(entries, total, out)
+        else:
+            divide_by(entries, total, out)
+        used += len(entries)
     return in_logs

@@ -5,32 +5,29 @@ the joint states of the variables that it dropped, and one of those is chosen: t
 *decision*.
 """
 
+from typing import Any
+
 import numpy as np
 
-from pgm.engine.choosing import decide, draw, greatest, running_totals
-from pgm.engine.planning.loops import (
-    LEFT,
-    RIGHT,
-    SIZE,
-    VARIABLE,
-    count,
-    dropped_by,
-    kept_by,
-    locate,
-)
+from pgm.engine.choosing import decide, draw, drawn_side_by_side, running_totals
+from pgm.engine.planning.loops import LEFT, RIGHT, SIZE, VARIABLE, count, locate
 from pgm.engine.planning.methods import LIST_LENGTH
 from pgm.engine.planning.program import Program
-from pgm.engine.running.contraction.offsets import unroll
-from pgm.engine.running.scaling import Workspace, operand
-from pgm.engine.semirings import LOG_MAX, multiply
+from pgm.engine.running.contraction.offsets import Contraction, Scratch, unroll
+from pgm.engine.running.scaling import Workspace
+from pgm.engine.running.sweep import contraction_of
+from pgm.engine.semirings import LOG_MAX, UFUNCS, multiply
 from pgm.engine.tables import PackedTables
 from pgm.runtime.jit import helper, kernel
-from pgm.runtime.ragged import Floats, Ints
+from pgm.runtime.lanes import part, rest
+from pgm.runtime.ragged import FloatRows, Floats, IntRows, Ints
+from pgm.runtime.vectors import greatest
 
-_WORTH_SORTING = 64  # with this many choices, samples that share a context should share its weights
+_WORTH_GROUPING = 64  # with this many choices, samples that share a context share its weights
+_WEIGHTS_AT_ONCE = 2**16
 
 
-@kernel(has_fixed_types=True)
+@kernel(1.1, has_fixed_types=True)
 def trace_best(
     program: Program,
     stored: PackedTables,
@@ -45,56 +42,71 @@ def trace_best(
     `regrets` gets, for each decision in turn, the log score that each choice would lose.
     """
     used = 0
-    for position, step in enumerate(decisions):
-        dropped = dropped_by(program.loops, step)
-        scores = regrets[used : used + count(dropped)]
+    for position in range(len(decisions)):
+        step = contraction_of(program, stored, space, decisions[position])
+        scores = part(regrets, used, count(step.dropped))
         used += len(scores)
-        _weigh(
-            program,
-            stored,
-            space,
-            step,
-            LOG_MAX,
-            _context(kept_by(program.loops, step), states),
-            scores,
-        )
-        _assign(dropped, decide(scores, choices, position, scores), states)
+        _weigh(step, LOG_MAX, _context(step.kept, states), space.scratch, scores)
+        _assign(step.dropped, decide(scores, choices, position, scores), states)
 
 
-@kernel(allocates=True)
+def _trace_side_by_side(
+    program: Program,
+    stored: PackedTables,
+    space: Workspace,
+    decisions: Ints,
+    uniforms: FloatRows,
+    states: IntRows,
+) -> None:
+    """`trace_samples` in NumPy, for many rows at once."""
+    for position, number in enumerate(decisions.tolist()):
+        step, semiring = contraction_of(program, stored, space, number), space.semirings[number]
+        n_at_once = max(1, _WEIGHTS_AT_ONCE // count(step.dropped))
+        for first in range(0, len(states), n_at_once):
+            rows = slice(first, first + n_at_once)
+            seen = states[rows, step.kept[:, VARIABLE]]
+            weights = _weights(step, semiring, (seen @ step.kept[:, [LEFT, RIGHT]]).T[..., None])
+            if len(uniforms):
+                choices = drawn_side_by_side(weights, semiring, uniforms[position, rows])
+            else:
+                choices = weights.argmax(axis=1)
+            chosen = np.unravel_index(choices, step.dropped[:, SIZE].tolist())
+            states[rows, step.dropped[:, VARIABLE]] = np.transpose(chosen)
+
+
+@kernel(1.6, allocates=True, uncompiled=_trace_side_by_side)
 def trace_samples(
     program: Program,
     stored: PackedTables,
     space: Workspace,
     decisions: Ints,
-    uniforms: Floats,
-    states: Ints,
+    uniforms: FloatRows,
+    states: IntRows,
 ) -> None:
     """Fill each row of `states` with a sample.
 
-    `uniforms` has a row a decision and a column a sample.
-
-    With no uniforms each choice is the best, which for a batch gives each row's argmax.
+    `uniforms` has a row a decision and a column a sample. With no uniforms each choice is the best,
+    which for a batch gives each row's argmax.
     """
-    in_turn = np.arange(len(states))
-    for position, step in enumerate(decisions):
-        kept = kept_by(program.loops, step)
-        dropped = dropped_by(program.loops, step)
-        totals = np.empty(count(dropped))
-        semiring = space.semirings[step]
+    order, scratch = np.empty(len(states), np.int64), np.empty(2 * len(states) + 1, np.int64)
+    for position in range(len(decisions)):
+        step = contraction_of(program, stored, space, decisions[position])
+        totals, semiring = np.empty(count(step.dropped)), space.semirings[decisions[position]]
+        is_grouped = len(totals) >= _WORTH_GROUPING
+        if is_grouped:
+            _group_by_context(step.kept, states, scratch, order)
         weighed = (-1, -1)
-        for sample in _by_context(kept, states) if len(totals) >= _WORTH_SORTING else in_turn:
-            context = _context(kept, states[sample])
+        for turn in range(len(states)):
+            sample = order[turn] if is_grouped else turn
+            own = states[sample]
+            context = _context(step.kept, own)
             if context != weighed:
                 weighed = context
-                _weigh(program, stored, space, step, semiring, context, totals)
+                _weigh(step, semiring, context, space.scratch, totals)
                 if len(uniforms):
                     running_totals(totals, semiring)
-            _assign(
-                dropped,
-                draw(totals, uniforms[position, sample]) if len(uniforms) else greatest(totals),
-                states[sample],
-            )
+            choice = draw(totals, uniforms[position, sample]) if len(uniforms) else greatest(totals)
+            _assign(step.dropped, choice, own)
 
 
 @helper(inline=True)
@@ -107,38 +119,56 @@ def _context(kept: Ints, states: Ints) -> tuple[int, int]:
     return left, right
 
 
-@helper(allocates=True)
-def _by_context(kept: Ints, states: Ints) -> Ints:
-    keys = np.zeros(len(states), np.int64)
-    for sample in range(len(states)):
+@helper()
+def _group_by_context(kept: Ints, states: Ints, scratch: Ints, order: Ints) -> None:
+    """A counting sort by the context's remainder, which few different contexts share."""
+    n = len(states)
+    keys, starts = part(scratch, 0, n), part(scratch, n, n + 1)
+    for key in range(n + 1):
+        starts[key] = 0
+    for sample in range(n):
+        key = 0
         for loop in range(len(kept)):
-            keys[sample] = keys[sample] * kept[loop, SIZE] + states[sample, kept[loop, VARIABLE]]
-    return np.argsort(keys)
+            key = key * kept[loop, SIZE] + states[sample, kept[loop, VARIABLE]]
+        keys[sample] = key % (n - 1 | 1)  # odd, so that every digit of a binary key counts
+        starts[keys[sample] + 1] += 1
+    for key in range(n):
+        starts[key + 1] += starts[key]
+    for sample in range(n):
+        order[starts[keys[sample]]] = sample
+        starts[keys[sample]] += 1
 
 
-@helper(inline=True)
-def _weigh(
-    program: Program,
-    stored: PackedTables,
-    space: Workspace,
-    step: int,
-    semiring: int,
-    context: tuple[int, int],
-    out: Floats,
+def _weights(step: Contraction, semiring: int, contexts: Any) -> Floats:
+    """Of every choice, from where the two operands start."""
+    offsets = np.zeros((2, 1), np.int64)
+    for loop in step.dropped:
+        own = np.outer(loop[[LEFT, RIGHT]], np.arange(loop[SIZE]))
+        offsets = (offsets[:, :, None] + own[:, None, :]).reshape(2, -1)
+    left, right = step.left[contexts[0] + offsets[0]], step.right[contexts[1] + offsets[1]]
+    weights: Floats = UFUNCS[semiring][1](left, right)
+    return weights
+
+
+def _weigh_at_once(
+    step: Contraction, semiring: int, context: tuple[int, int], _: Scratch, out: Floats
 ) -> None:
-    left = operand(stored, space, program.left[step], semiring)
-    right = operand(stored, space, program.right[step], semiring)
-    inner_left, inner_right = space.scratch.lists[0], space.scratch.lists[1]
-    dropped = dropped_by(program.loops, step)
-    n_outer, length = unroll(dropped, inner_left, inner_right, LIST_LENGTH)
-    outer = dropped[:n_outer]
+    out[:] = _weights(step, semiring, context)
+
+
+@helper(inline=True, uncompiled=_weigh_at_once)
+def _weigh(
+    step: Contraction, semiring: int, context: tuple[int, int], scratch: Scratch, out: Floats
+) -> None:
+    inner_left, inner_right = scratch.lists[0], scratch.lists[1]
+    n_outer, length = unroll(step.dropped, inner_left, inner_right, LIST_LENGTH)
+    outer = part(step.dropped, 0, n_outer)
     for block in range(count(outer)):
         i, j = locate(outer, block)
-        a, b = left[context[0] + i :], right[context[1] + j :]
+        left, right = rest(step.left, context[0] + i), rest(step.right, context[1] + j)
         for turn in range(length):
-            out[block * length + turn] = multiply(
-                semiring, a[inner_left[turn]], b[inner_right[turn]]
-            )
+            weight = multiply(semiring, left[inner_left[turn]], right[inner_right[turn]])
+            out[block * length + turn] = weight
 
 
 @helper(inline=True)

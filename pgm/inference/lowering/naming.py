@@ -7,7 +7,6 @@ import numpy as np
 
 from pgm.engine.evidence import Evidence
 from pgm.engine.running.outcome import Outcome
-from pgm.factors.checks import checked_shape
 from pgm.factors.factor import Factor, adopt, wrap
 from pgm.factors.variable import Name, State
 from pgm.inference.lowering.network import Network
@@ -17,8 +16,8 @@ from pgm.runtime.ragged import Floats, Ints
 
 def named_joint(network: Network, asked: Sequence[int], evidence: Evidence, run: Outcome) -> Factor:
     """The run's one result, with an axis for each asked variable even if that is observed."""
-    scope = tuple(network.variables[number] for number in asked)
-    shape = checked_shape(scope)
+    scope = tuple(map(network.variables.__getitem__, asked))
+    shape = [variable.size for variable in scope]
     if evidence.hard.keys().isdisjoint(asked):
         return adopt(scope, run.results.reshape(shape), run.in_logs)
     table = np.full(shape, -np.inf if run.in_logs else 0.0)

@@ -17,4 +17,4 @@ class JointQuestion(Question):
         return self.task_over(network, self.relevant_to_posterior(network, free), kept=free)
 
     def answer(self, run: Outcome, network: Network, evidence: Evidence) -> Factor:
-        return named_joint(network, self.listed(network), evidence, run)
+        return named_joint(network, self.asked or (), evidence, run)

@@ -9,14 +9,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import count, repeat
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from pgm.cases.text import FilePath, decoded, opened
 from pgm.errors import FormatError
 from pgm.runtime.jit import kernel
-from pgm.runtime.ragged import Ints
+from pgm.runtime.ragged import IntRows, Ints
 from pgm.taggers.attributes.listed import BadToken
 from pgm.taggers.attributes.occurrences import Numbering, Occurrences
 from pgm.taggers.attributes.vocabulary import PackedNames
@@ -153,9 +153,7 @@ def expanded(
         inside == positions, np.take_along_axis(codes, inside, 1), positions - inside + reach
     )
 
-    find = _distinct.compiled_if_slower_than(
-        3e-6 * n_tokens * sum(len(line.cells) for line in lines)
-    )
+    find = _distinct.compiled_if_slower_than(len(lines) * (1e-5 + 2e-7 * n_tokens))
     kinds = np.empty((len(lines), n_tokens), np.int64)
     examples = np.empty(n_tokens, np.int64)
     table = np.empty(1 << (2 * n_tokens).bit_length(), np.int64)
@@ -173,8 +171,15 @@ def expanded(
     )
 
 
-@kernel()
-def _distinct(codes: Any, rows: Ints, table: Ints, kinds: Ints, examples: Ints) -> int:
+def _distinct_by_dict(codes: Ints, rows: Ints, _: Ints, kinds: Ints, examples: Ints) -> int:
+    columns = zip(*codes[rows].tolist(), strict=True) if len(rows) else [()] * len(kinds)
+    kinds[:], distinct = CodedTexts.of(cast("Any", columns))
+    examples[kinds[::-1]] = np.arange(len(kinds))[::-1]
+    return len(distinct)
+
+
+@kernel(0.2, uncompiled=_distinct_by_dict)
+def _distinct(codes: IntRows, rows: Ints, table: Ints, kinds: Ints, examples: Ints) -> int:
     """Number the distinct columns of some rows, note where each first stands, and count them."""
     table[:] = -1
     n_kinds, mask = 0, len(table) - 1

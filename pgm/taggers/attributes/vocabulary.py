@@ -6,18 +6,19 @@ and a kernel looks them up.
 """
 
 from collections.abc import Collection
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pgm.runtime.jit import helper, kernel
-from pgm.runtime.ragged import Bools, Ints, starts_of
+from pgm.runtime.jit import helper, kernel, pays
+from pgm.runtime.ragged import Bools, Ints, ints, starts_of
 
 Bytes = NDArray[np.uint8]
 _NAMES_AT_ONCE = 2**17  # in learning, since room is made for all of them to be new
 _NUMBER_BITS = 32  # of a slot; the rest holds some of the name's hash
+_DICT_SECONDS = 3e-7  # for each name
 _COLON = ord(":")
 
 
@@ -34,7 +35,9 @@ class PackedNames(NamedTuple):
         data += b"\0" * bool(len(names))
         text = np.frombuffer(data, np.uint8)
         starts = np.zeros(len(names) + 1, np.int64)
-        if _find_starts.compiled_if_slower_than(2e-7 * len(text))(text, starts) != len(names):
+        if _find_starts.compiled_if_slower_than(3e-6 + 1e-9 * len(text))(text, starts) != len(
+            names
+        ):
             # A name holds a zero of its own.
             starts = starts_of(
                 np.array([len(name.encode("utf-8", "surrogatepass")) + 1 for name in names])
@@ -46,7 +49,9 @@ class PackedNames(NamedTuple):
         joined = PackedNames(
             np.zeros_like(self.starts), np.empty(len(self.text) + len(suffixes.text), np.uint8)
         )
-        _join.compiled_if_slower_than(3e-7 * len(joined.text))(self, has_one, suffixes, joined)
+        _join.compiled_if_slower_than(2e-5 + 1e-8 * len(joined.text))(
+            self, has_one, suffixes, joined
+        )
         return joined
 
     def where(self, wanted: Bools) -> "PackedNames":
@@ -67,13 +72,53 @@ class PackedNames(NamedTuple):
 
 
 class Vocabulary:
+    """It is a dict until the kernel has earned its price."""
+
     def __init__(self, names: PackedNames | None = None) -> None:
+        self._numbers: _Dict | _HashTable = _Dict()
+        if names is not None:
+            self.add(names, is_all=True)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    @property
+    def names(self) -> PackedNames:
+        return self._numbers.names
+
+    def find(self, names: PackedNames) -> Ints:
+        """Each name's number, or -1."""
+        return self._numbers_for(names).find(names)
+
+    def add(self, names: PackedNames, is_all: bool = False) -> Ints:
+        """Each name's number. A new name gets the next. With `is_all`, no more will follow."""
+        return self._numbers_for(names).add(names, is_all)
+
+    def _numbers_for(self, names: PackedNames) -> "_Dict | _HashTable":
+        numbers = self._numbers
+        if isinstance(numbers, _Dict) and pays([_look_up], _DICT_SECONDS * len(names.starts)):
+            numbers = self._numbers = _HashTable(numbers.names)
+        return numbers
+
+
+class _Dict(dict[str, int]):
+    @property
+    def names(self) -> PackedNames:
+        return PackedNames.of(self)
+
+    def find(self, names: PackedNames) -> Ints:
+        return np.fromiter(map(self.get, names.tolist(), repeat(-1)), np.int64)
+
+    def add(self, names: PackedNames, is_all: bool) -> Ints:
+        return ints([self.setdefault(name, len(self)) for name in names.tolist()])
+
+
+class _HashTable:
+    def __init__(self, names: PackedNames) -> None:
         self._size = 0
         self._room = PackedNames(np.zeros(1, np.int64), np.empty(0, np.uint8))
         self._slots = np.full(1, -1)
-        if names is not None:
-            self._make_room(len(names.starts) - 1, len(names.text))
-            self._look_up(names, may_add=True)
+        self.add(names, is_all=True)
 
     def __len__(self) -> int:
         return self._size
@@ -85,11 +130,11 @@ class Vocabulary:
         )
 
     def find(self, names: PackedNames) -> Ints:
-        """Each name's number, or -1."""
         return self._look_up(names, may_add=False)
 
-    def add(self, names: PackedNames) -> Ints:
-        """Each name's number. A new name gets the next."""
+    def add(self, names: PackedNames, is_all: bool) -> Ints:
+        if is_all and not self._size:
+            self._make_room(len(names.starts) - 1, len(names.text))
         numbers = [np.empty(0, np.int64)]
         for first in range(0, len(names.starts) - 1, _NAMES_AT_ONCE):
             starts = names.starts[first : first + _NAMES_AT_ONCE + 1]
@@ -116,7 +161,14 @@ class Vocabulary:
         return numbers
 
 
-@kernel()
+def _find_all_starts(text: Bytes, starts: Ints) -> int:
+    (zeros,) = (text == 0).nonzero()
+    if len(zeros) == len(starts) - 1:
+        starts[1:] = zeros + 1
+    return len(zeros)
+
+
+@kernel(0.1, uncompiled=_find_all_starts)
 def _find_starts(text: Bytes, starts: Ints) -> int:
     """Count the zeros.
 
@@ -129,7 +181,18 @@ def _find_starts(text: Bytes, starts: Ints) -> int:
     return count
 
 
-@kernel()
+def _join_all(
+    names: PackedNames, has_suffix: Bools, suffixes: PackedNames, out: PackedNames
+) -> None:
+    lengths = np.zeros((len(has_suffix), 2), np.int64)
+    lengths[:, 0], lengths[has_suffix, 1] = np.diff(names.starts), np.diff(suffixes.starts)
+    is_of_suffix = np.tile([False, True], len(lengths)).repeat(lengths.ravel())
+    out.text[~is_of_suffix], out.text[is_of_suffix] = names.text, suffixes.text
+    out.starts[:] = starts_of(lengths.sum(axis=1))
+    out.text[(out.starts[:-1] + lengths[:, 0] - 1)[has_suffix]] = _COLON
+
+
+@kernel(0.2, uncompiled=_join_all)
 def _join(names: PackedNames, has_suffix: Bools, suffixes: PackedNames, out: PackedNames) -> None:
     end = n_taken = 0
     for name in range(len(has_suffix)):
@@ -149,7 +212,7 @@ def _copy(names: PackedNames, name: int, text: Bytes, end: int) -> int:
     return end
 
 
-@kernel()
+@kernel(0.4)
 def _look_up(
     slots: Ints, known: PackedNames, size: int, may_add: bool, names: PackedNames, numbers: Ints
 ) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 from pgm.errors import warn_caller
 from pgm.learn.optimise import descend, dot
 from pgm.results import FitReport
+from pgm.runtime.progress import is_watched
 from pgm.runtime.ragged import Floats
 
 
@@ -52,7 +53,7 @@ class Training(NamedTuple):
             "initial": -1,
             "delay": 1.0,
         }
-        with tqdm(disable=True if self.verbose else None, **shown) as progress:  # type: ignore[call-overload]
+        with tqdm(disable=self.verbose or not is_watched(), **shown) as progress:  # type: ignore[call-overload]
             for reached in search:
                 history.append(reached.value)
                 progress.set_postfix_str(f"objective {reached.value:.8g}", refresh=False)

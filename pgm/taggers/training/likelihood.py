@@ -154,11 +154,11 @@ class Loss:
         tasks = list(zip(self._shards, own_weights, strict=True))
         results = map_on(self._executor, Shard.evaluate, tasks, self._n_jobs)
         for places, (_, own) in zip(positions, results, strict=True):
-            _add_at.compiled_if_slower_than(3e-7 * len(own))(gradient, places, own)
+            _add_at.compiled_if_slower_than(5e-9 * len(own))(gradient, places, own)
         return sum(loss for loss, _ in results), gradient[:-1]
 
 
-@kernel()
+@kernel(0.1, uncompiled=np.add.at)
 def _add_at(totals: Floats, positions: Places, values: Floats) -> None:
     for entry in range(len(positions)):
         totals[positions[entry]] += values[entry]

@@ -7,7 +7,7 @@ from pgm.engine.planning.methods import LIST_LENGTH, fastest_run, goes_in_fours
 from pgm.engine.running.contraction.offsets import Contraction, Scratch, share_of, unroll
 from pgm.engine.semirings import accumulate, zero
 from pgm.runtime.jit import helper
-from pgm.runtime.lanes import WIDTH, Lanes, load, splat, store
+from pgm.runtime.lanes import WIDTH, Lanes, load, part, splat, store
 
 _RUNS = 64  # in a block
 
@@ -18,9 +18,9 @@ def direct(semiring: int, step: Contraction, scratch: Scratch) -> None:
     n_outside, length = fastest_run(kept)
     run_left, run_right = scratch.lists[0], scratch.lists[1]
     term_left, term_right = scratch.lists[2], scratch.lists[3]
-    n_outer_kept, n_runs = unroll(kept[:n_outside], run_left, run_right, _RUNS)
+    n_outer_kept, n_runs = unroll(part(kept, 0, n_outside), run_left, run_right, _RUNS)
     n_outer_dropped, n_terms = unroll(step.dropped, term_left, term_right, LIST_LENGTH)
-    outer_kept, outer_dropped = kept[:n_outer_kept], step.dropped[:n_outer_dropped]
+    outer_kept, outer_dropped = part(kept, 0, n_outer_kept), part(step.dropped, 0, n_outer_dropped)
     has_run = (kept[-1, LEFT] == 1, kept[-1, RIGHT] == 1)
     n_chunks = count(outer_dropped)
     span = 4 * WIDTH if goes_in_fours(length) else WIDTH

@@ -5,7 +5,7 @@ from pgm.engine.planning.methods import LIST_LENGTH
 from pgm.engine.running.contraction.offsets import Contraction, Scratch, share_of, unroll
 from pgm.engine.semirings import add, multiply, zero
 from pgm.runtime.jit import helper
-from pgm.runtime.lanes import part
+from pgm.runtime.lanes import part, rest
 
 _CELLS = 128  # few enough that listing their offsets costs little beside a mid-sized step
 
@@ -16,8 +16,8 @@ def gathered(semiring: int, step: Contraction, scratch: Scratch) -> None:
     term_left, term_right = scratch.lists[2], scratch.lists[3]
     n_outer_kept, n_cells = unroll(step.kept, cell_left, cell_right, _CELLS)
     n_outer_dropped, n_terms = unroll(step.dropped, term_left, term_right, LIST_LENGTH)
-    outer_kept = step.kept[:n_outer_kept]
-    outer_dropped = step.dropped[:n_outer_dropped]
+    outer_kept = part(step.kept, 0, n_outer_kept)
+    outer_dropped = part(step.dropped, 0, n_outer_dropped)
     first, last = share_of(count(outer_kept), step)
     # out[cell] = sum over terms of left[cell + term] * right[cell + term]
     for block in range(first, last):
@@ -25,8 +25,8 @@ def gathered(semiring: int, step: Contraction, scratch: Scratch) -> None:
         out = part(step.out, block * n_cells, n_cells)
         for chunk in range(count(outer_dropped)):
             chunk_left, chunk_right = locate(outer_dropped, chunk)
-            left = step.left[block_left + chunk_left :]
-            right = step.right[block_right + chunk_right :]
+            left = rest(step.left, block_left + chunk_left)
+            right = rest(step.right, block_right + chunk_right)
             if n_terms == 1:
                 for cell in range(n_cells):
                     out[cell] = multiply(semiring, left[cell_left[cell]], right[cell_right[cell]])

@@ -1,6 +1,6 @@
 """Loops over many short axes, unrolled into lists of offsets."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from pgm.engine.planning.loops import LEFT, RIGHT, SIZE
 from pgm.engine.planning.methods import LIST_LENGTH, PANEL, TILE
 from pgm.runtime.jit import helper
-from pgm.runtime.ragged import Floats, Ints
+from pgm.runtime.lanes import WIDTH
+from pgm.runtime.ragged import Floats, IntRows, Ints
 
 Offsets = NDArray[np.uint64]  # unsigned, which spares Numba its test for negative indices
 
@@ -16,8 +17,8 @@ Offsets = NDArray[np.uint64]  # unsigned, which spares Numba its test for negati
 class Contraction(NamedTuple):
     """One share of a step. Shares write to different cells."""
 
-    kept: Ints  # loops
-    dropped: Ints
+    kept: IntRows  # loops
+    dropped: IntRows
     left: Floats
     right: Floats
     out: Floats
@@ -28,14 +29,17 @@ class Contraction(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's working space."""
 
-    lists: Offsets
-    loops: Ints
+    lists: Annotated[Offsets, 2]
+    loops: IntRows
     tiles: Floats
 
     @classmethod
     def for_axes_up_to(cls, longest: int) -> "Scratch":
         lists = np.empty((6, max(LIST_LENGTH, longest)), np.uint64)
-        return cls(lists, np.empty((64, 4), np.int64), np.empty(TILE * (TILE + PANEL) + 4 * PANEL))
+        tiles = np.empty(TILE * (TILE + PANEL) + 4 * PANEL + WIDTH)
+        # A vector that straddles two cache lines takes twice as long to load.
+        start = -tiles.ctypes.data % (WIDTH * tiles.itemsize) // tiles.itemsize
+        return cls(lists, np.empty((64, 4), np.int64), tiles[start:])
 
 
 @helper(inline=True)

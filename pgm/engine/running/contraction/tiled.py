@@ -23,7 +23,7 @@ from pgm.engine.running.contraction.offsets import (
 )
 from pgm.engine.semirings import accumulate, add, zero
 from pgm.runtime.jit import helper
-from pgm.runtime.lanes import WIDTH, load, part, splat, store
+from pgm.runtime.lanes import WIDTH, load, part, rest, splat, store
 from pgm.runtime.ragged import Floats, Ints
 
 _OUT = 0  # in the scratch loops, this column has the result's stride
@@ -50,8 +50,8 @@ def tiled(semiring: int, step: Contraction, scratch: Scratch) -> None:
     is_left_wide = cells_without(kept, RIGHT) >= cells_without(kept, LEFT)
     n_outer, n_lanes, n_rows = _sort_axes(kept, LEFT if is_left_wide else RIGHT, scratch)
     n_outer_dropped, n_terms = unroll(step.dropped, lists[_TERM_LEFT], lists[_TERM_RIGHT], TILE)
-    outer = scratch.loops[len(scratch.loops) - n_outer :]
-    outer_dropped = step.dropped[:n_outer_dropped]
+    outer = rest(scratch.loops, len(scratch.loops) - n_outer)
+    outer_dropped = part(step.dropped, 0, n_outer_dropped)
     wide, narrow = (step.left, step.right) if is_left_wide else (step.right, step.left)
     wide_terms = lists[_TERM_LEFT if is_left_wide else _TERM_RIGHT]
     narrow_terms = lists[_TERM_RIGHT if is_left_wide else _TERM_LEFT]
@@ -64,7 +64,7 @@ def tiled(semiring: int, step: Contraction, scratch: Scratch) -> None:
         block, strip = divmod(turn, n_strips)
         lanes = strip * STRIP, min(n_lanes, (strip + 1) * STRIP)
         block_left, block_right = locate(outer, block)
-        out = step.out[_out_offset(outer, block) :]
+        out = rest(step.out, _out_offset(outer, block))
         for chunk in range(count(outer_dropped)):
             chunk_left, chunk_right = locate(outer_dropped, chunk)
             at_left, at_right = block_left + chunk_left, block_right + chunk_right
@@ -73,17 +73,19 @@ def tiled(semiring: int, step: Contraction, scratch: Scratch) -> None:
             for term in range(0, n_terms, TILE):
                 for row in range(0, n_rows, TILE):
                     tile = _Tile(
-                        wide[at_wide:],
-                        wide_terms[term:],
+                        rest(wide, at_wide),
+                        rest(wide_terms, term),
                         min(TILE, n_terms - term),
                         out,
-                        lists[_ROW_OUT][row:],
+                        rest(lists[_ROW_OUT], row),
                         min(TILE, n_rows - row),
                         chunk + term > 0,
                     )
                     if copied != (at_narrow, term, row):
                         copied = (at_narrow, term, row)
-                        _copy_tile(narrow[at_narrow:], narrow_terms[term:], row, tile, scratch)
+                        _copy_tile(
+                            rest(narrow, at_narrow), rest(narrow_terms, term), row, tile, scratch
+                        )
                     _times_strip(semiring, tile, lanes, in_order, scratch)
 
 
@@ -133,7 +135,7 @@ def _is_in_vectors(offsets: Offsets, n: int) -> bool:
 def _copy_tile(
     narrow: Floats, terms: Offsets, first_row: int, tile: _Tile, scratch: Scratch
 ) -> None:
-    rows = scratch.lists[_ROW_IN][first_row:]
+    rows = rest(scratch.lists[_ROW_IN], first_row)
     for term in range(tile.n_terms):
         start = terms[term]
         line = part(scratch.tiles, term * tile.n_rows, tile.n_rows)
@@ -187,33 +189,34 @@ def _copy_panel(tile: _Tile, lanes: Offsets, is_in_vectors: bool, panel: Floats)
 def _sum_rows(
     semiring: int, tile: _Tile, row: int, narrow: Floats, panel: Floats, sums: Floats
 ) -> int:
-    """Four rows times the panel, in eight registers, or else one row. Return how many."""
-    a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(zero(semiring))
-    n_done = 4 if row + 4 <= tile.n_rows else 1
-    if n_done == 4:
+    """Four rows times the panel, or else one row. Return how many.
+
+    Four vectors of sums are as many as the registers of any processor hold beside their terms.
+    """
+    nothing = splat(zero(semiring))
+    if row + 4 > tile.n_rows:
+        low = high = nothing
         for term in range(tile.n_terms):
-            low = load(panel, term * PANEL)
-            high = load(panel, term * PANEL + WIDTH)
+            weight = splat(narrow[np.uint64(term * tile.n_rows + row)])
+            low = accumulate(semiring, low, weight, load(panel, term * PANEL))
+            high = accumulate(semiring, high, weight, load(panel, term * PANEL + WIDTH))
+        store(sums, 0, low)
+        store(sums, WIDTH, high)
+        return 1
+    for lane in range(0, PANEL, WIDTH):
+        a = b = c = d = nothing
+        for term in range(tile.n_terms):
+            lanes = load(panel, term * PANEL + lane)
             weights = part(narrow, term * tile.n_rows + row, 4)
-            a, b, c, d = splat(weights[0]), splat(weights[1]), splat(weights[2]), splat(weights[3])
-            a0 = accumulate(semiring, a0, a, low)
-            a1 = accumulate(semiring, a1, a, high)
-            b0 = accumulate(semiring, b0, b, low)
-            b1 = accumulate(semiring, b1, b, high)
-            c0 = accumulate(semiring, c0, c, low)
-            c1 = accumulate(semiring, c1, c, high)
-            d0 = accumulate(semiring, d0, d, low)
-            d1 = accumulate(semiring, d1, d, high)
-        for place, totals in enumerate((b0, b1, c0, c1, d0, d1)):
-            store(sums, PANEL + place * WIDTH, totals)
-    else:
-        for term in range(tile.n_terms):
-            a = splat(narrow[np.uint64(term * tile.n_rows + row)])
-            a0 = accumulate(semiring, a0, a, load(panel, term * PANEL))
-            a1 = accumulate(semiring, a1, a, load(panel, term * PANEL + WIDTH))
-    store(sums, 0, a0)
-    store(sums, WIDTH, a1)
-    return n_done
+            a = accumulate(semiring, a, splat(weights[0]), lanes)
+            b = accumulate(semiring, b, splat(weights[1]), lanes)
+            c = accumulate(semiring, c, splat(weights[2]), lanes)
+            d = accumulate(semiring, d, splat(weights[3]), lanes)
+        store(sums, lane, a)
+        store(sums, PANEL + lane, b)
+        store(sums, 2 * PANEL + lane, c)
+        store(sums, 3 * PANEL + lane, d)
+    return 4
 
 
 @helper(inline=True)

@@ -1,0 +1,112 @@
+"""Loops over whole arrays: compiled as written, and uncompiled as NumPy, with the same bits."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from pgm.runtime.jit import helper
+from pgm.runtime.lanes import WIDTH, lane, load, max_with_sum, min_above, splat
+from pgm.runtime.ragged import Floats
+
+
+def _on_arrays(operation: np.ufunc) -> Callable[[Floats, float, Floats], None]:
+    return lambda values, number, out: operation(values, number, out=out)
+
+
+@helper(inline=True, uncompiled=_on_arrays(np.multiply))
+def multiply_by(values: Floats, factor: float, out: Floats) -> None:
+    for position in range(len(out)):
+        out[position] = values[position] * factor
+
+
+@helper(inline=True, uncompiled=_on_arrays(np.divide))
+def divide_by(values: Floats, divisor: float, out: Floats) -> None:
+    for position in range(len(out)):
+        out[position] = values[position] / divisor
+
+
+@helper(inline=True, uncompiled=_on_arrays(np.subtract))
+def lower_by(values: Floats, amount: float, out: Floats) -> None:
+    for position in range(len(out)):
+        out[position] = values[position] - amount
+
+
+@helper(inline=True, uncompiled=_on_arrays(np.equal))
+def mark_equal(values: Floats, value: float, out: Floats) -> None:
+    for position in range(len(out)):
+        out[position] = values[position] == value
+
+
+def exactly(function: Callable[[float], float], values: Floats) -> Floats:
+    """NumPy's own exp and log round differently from those that compiled code calls."""
+    return np.fromiter(map(function, values.tolist()), np.float64, len(values))
+
+
+def _exponentiate(values: Floats) -> None:
+    values[:] = exactly(math.exp, values)
+
+
+@helper(uncompiled=_exponentiate)
+def exponentiate(values: Floats) -> None:
+    for position in range(len(values)):
+        values[position] = math.exp(values[position])
+
+
+def _take_logs(values: Floats) -> None:
+    is_hard = (values != 0.0) & (values != 1.0)
+    hard = exactly(math.log, values[is_hard])
+    np.log(values, out=values)
+    values[is_hard] = hard
+
+
+@helper(uncompiled=_take_logs)
+def take_logs(values: Floats) -> None:
+    for position in range(len(values)):
+        values[position] = math.log(values[position]) if values[position] > 0.0 else -math.inf
+
+
+def reduce_in_order(add: np.ufunc, terms: Floats) -> Floats:
+    """Along the first axis, term after term as a loop would. NumPy may take them in pairs."""
+    terms = np.ascontiguousarray(terms)
+    totals: Floats = add.reduce(terms) if terms.size > len(terms) else add.accumulate(terms)[-1]
+    return totals
+
+
+@helper(uncompiled=lambda values: float(reduce_in_order(np.add, values)))
+def sum_of(values: Floats) -> float:
+    total = 0.0
+    for position in range(len(values)):
+        total += values[position]
+    return total
+
+
+def _extremes(values: Floats, nothing: float) -> tuple[float, float]:
+    return float(values.min(initial=math.inf, where=values > nothing)), float(values.max())
+
+
+@helper(uncompiled=_extremes)
+def extremes(values: Floats, nothing: float) -> tuple[float, float]:
+    """The least value above `nothing`, and the greatest."""
+    lows, highs = splat(math.inf), splat(nothing)
+    n_vectorised = len(values) - len(values) % WIDTH
+    for position in range(0, n_vectorised, WIDTH):
+        lanes = load(values, position)
+        lows = min_above(lows, lanes, splat(nothing))
+        highs = max_with_sum(highs, lanes, splat(0.0))
+    low, high = math.inf, nothing
+    for position in range(WIDTH if n_vectorised else 0):
+        low, high = min(low, lane(lows, position)), max(high, lane(highs, position))
+    for position in range(n_vectorised, len(values)):
+        value = values[position]
+        low, high = min(low, value if value > nothing else math.inf), max(high, value)
+    return low, high
+
+
+@helper(uncompiled=lambda values: int(values.argmax()))
+def greatest(values: Floats) -> int:
+    """The position of the first greatest value."""
+    best, top = 0, values[0]
+    for position in range(1, len(values)):
+        best, top = (position, values[position]) if values[position] > top else (best, top)
+    return best
