@@ -68,6 +68,8 @@ def fit_hmm(
         fitted = data.counted(starts[0])
         report = FitReport((data.step(fitted)[1],), True)
     else:
+        n_trial_steps = len(starts) * _TRIAL_ITERATIONS / 2 if starts[1:] else 0
+        data.foresee(starts[0], n_trial_steps + settings.max_iterations * (least_gain is None))
         if len(starts) > 1:
             trials = [run_em(data.step, start, _TRIAL_ITERATIONS, least_gain) for start in starts]
             starts = [max(trials, key=lambda trial: trial[1].history[-1])[0]]
@@ -133,6 +135,10 @@ class _Data:
         self._executor = settings.executor
         parts = [slice(None)] if self._executor is None else parts_of(len(self._starts) - 1)
         self._shards = [Shared(self._whole.part(part)) for part in parts]
+
+    def foresee(self, hmm: HMM, n_steps: float) -> None:
+        if n_steps > 1 and self._executor is None:
+            hmm.scores(self._observed, self._starts).arranged(1).foresee_marginals(n_steps)
 
     def step(self, hmm: HMM) -> tuple[HMM, float]:
         """One iteration of Baum-Welch, and the objective before it."""

@@ -127,11 +127,10 @@ type_callable(call_at)(lambda _: lambda address, arguments: types.none)
 
 @lower_builtin(call_at, types.int64, types.BaseTuple)  # type: ignore[untyped-decorator]
 def _call_at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    kinds, convention = tuple(signature.args[1]), context.call_conv
+    kinds, convention = signature.args[1:], context.call_conv
     pointer = convention.get_function_type(types.none, kinds).as_pointer()
-    arguments = cgutils.unpack_tuple(builder, values[1])
     function = builder.inttoptr(values[0], pointer)
-    status, _ = convention.call_function(builder, function, types.none, kinds, arguments)
+    status, _ = convention.call_function(builder, function, types.none, kinds, values[1:])
     with cgutils.if_unlikely(builder, status.is_error):
         convention.return_status_propagate(builder, status)
     return context.get_dummy_value()

@@ -128,8 +128,9 @@ def pays(kernels: Kernels, seconds: float) -> bool:
     ):
         return True
     lacking = [each for each in kernels if each.compiled is None]
+    total = sum(each.compile_seconds for each in lacking)
     for each in lacking:
-        each.seconds_spent += seconds / len(lacking)
+        each.seconds_spent += seconds * each.compile_seconds / total
     return False
 
 
@@ -192,10 +193,13 @@ def kernel(
 
 
 def variants(
-    compile_seconds: dict[int, float], *, allocates: bool = False
+    compile_seconds: dict[int, float],
+    *,
+    allocates: bool = False,
+    uncompiled: Callable[..., Any] | None = None,
 ) -> Callable[[Callable[Concatenate[int, P], R]], dict[int, Kernel[P, R]]]:
     """As `kernel`, but one for each of these values of the first argument, which is built in."""
     return lambda function: {
-        constant: Kernel(Source(function, allocates, constant), seconds)
+        constant: Kernel(Source(function, allocates, constant), seconds, False, uncompiled)
         for constant, seconds in compile_seconds.items()
     }

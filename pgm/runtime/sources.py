@@ -25,7 +25,7 @@ HELPERS: dict[Any, Helper] = {}  # by the function that Python calls in its plac
 
 
 def call_at(address: int, arguments: tuple[Any, ...]) -> None:
-    """In compiled code alone: call the kernel at an address, which returns nothing.
+    """In compiled code alone: call the variant of a kernel at an address. It returns nothing.
 
     Nothing checks that the arguments have that kernel's annotated types.
     """

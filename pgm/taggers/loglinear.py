@@ -24,6 +24,8 @@ from pgm.taggers.training.likelihood import Loss, Problem
 from pgm.taggers.training.selection import Selection
 from pgm.taggers.weights import Weights
 
+_USUAL_ITERATIONS = 50
+
 
 class LogLinear(Tagger):
     def __init__(
@@ -88,6 +90,7 @@ class LogLinear(Tagger):
         del found, problem
         if self.warm_start and self.__sklearn_is_fitted__():
             start = self.learnt.carried_over(gold.labels, features, keys)
+        loss.foresee(min(training.max_iterations, _USUAL_ITERATIONS))
         weights, report = training.run(loss, start, step_scales(counts, squares))
         values = split(weights, list(map(len, keys)))
         learnt = Weights(

@@ -35,7 +35,7 @@ from pgm.engine.chain.recursion import Stretch, Sweep, max_sweep, sum_sweep
 from pgm.engine.chain.side_by_side import meet_side_by_side, sweep_side_by_side, trace_side_by_side
 from pgm.engine.k_best import best_first
 from pgm.engine.semirings import LOG_MAX, PLAIN_SUM
-from pgm.runtime.jit import Kernel, pays
+from pgm.runtime.jit import Kernel, foresee, pays
 from pgm.runtime.ragged import Floats, Ints
 from pgm.runtime.threads import map_in_threads
 from pgm.tuning import TUNING
@@ -95,15 +95,10 @@ class ChainRun:
         n_passes: float = 1.0,
     ) -> Callable[P, None]:
         """How to run a job that passes over all the positions this often."""
-        layout = self.layout
-        is_unrolled = layout.order == 1 and layout.n_labels in UNROLLED and TUNING.unrolls
-        kernel = kernels[layout.n_labels if is_unrolled else 0]
+        kernel = self._variant(kernels)
         if kernel.compiled and TUNING.compiles is not False:
             return kernel.compiled
-        is_stepwise, is_square = kernels is not meet, kernels is not trace_paths
-        n_terms = self.n_positions * self.n_states * (layout.n_labels if is_square else 1)
-        longest = int(np.diff(layout.starts).max(initial=0)) * len(self._groups) * is_stepwise
-        seconds = 1e-4 + 1.4e-5 * longest + 2e-7 * self.n_positions + 2e-9 * n_terms
+        seconds, n_terms = self._uncompiled_cost(kernels)
         if pays([kernel], n_passes * seconds) and kernel.compiled:
             return kernel.compiled
 
@@ -118,6 +113,27 @@ class ChainRun:
                     one_number_at_a_time()(*args, **kwargs)
 
         return run
+
+    def _variant(self, kernels: dict[int, Kernel[P, None]]) -> Kernel[P, None]:
+        layout = self.layout
+        is_unrolled = layout.order == 1 and layout.n_labels in UNROLLED and TUNING.unrolls
+        return kernels[layout.n_labels if is_unrolled else 0]
+
+    def _uncompiled_cost(self, kernels: object) -> tuple[float, int]:
+        """The seconds of one pass with the sequences side by side, and its number of terms."""
+        n_terms, n_turns = self.n_positions * self.n_states, 0
+        if kernels is not trace_paths:
+            n_terms *= self.layout.n_labels
+        if kernels is not meet:
+            n_turns = int(np.diff(self.layout.starts).max(initial=0)) * len(self._groups)
+        return 1e-4 + 1.4e-5 * n_turns + 2e-7 * self.n_positions + 2e-9 * n_terms, n_terms
+
+    def foresee_marginals(self, n_times: float) -> None:
+        """Make ready the kernels that would pay if such a batch were asked this often."""
+        needs: list[tuple[dict[int, Kernel[..., None]], int]] = [(sum_sweep, 2), (meet, 1)]
+        for kernels, n_passes in needs:
+            if not (kernel := self._variant(kernels)).compiled:
+                foresee([kernel], n_times * n_passes * self._uncompiled_cost(kernels)[0])
 
     def _way_to_sweep(self, maximise: bool, n_passes: float) -> Callable[..., None]:
         kernels, semiring = (max_sweep, LOG_MAX) if maximise else (sum_sweep, PLAIN_SUM)

@@ -14,6 +14,7 @@ from pgm.runtime.lanes import WIDTH
 from pgm.runtime.ragged import Floats, Ints
 
 GATHERED, DIRECT, TILED, ANY_METHOD = range(4)
+StepKind = tuple[int, bool]  # a method, and whether the step maximises
 
 LIST_LENGTH = 512  # a list of offsets is at most this long, unless one axis is longer
 TILE = 128  # the terms and the rows of a tile

@@ -9,13 +9,13 @@ import numpy as np
 from pgm.engine.inputs import PER_RUN, UNIT, Inputs
 from pgm.engine.planning.loops import loops_of
 from pgm.engine.planning.memory import allocate
-from pgm.engine.planning.methods import ANY_METHOD, choose_methods, seconds_to_broadcast
+from pgm.engine.planning.methods import ANY_METHOD, StepKind, choose_methods, seconds_to_broadcast
 from pgm.engine.planning.program import Program
 from pgm.engine.planning.reverse import Wanted, with_reverse_sweep
 from pgm.engine.planning.search import Budget, Forward, following, seconds_to_interpret
 from pgm.engine.planning.steps import Steps, costs_of
 from pgm.engine.tables import PackedTables
-from pgm.engine.task import MAX, Task
+from pgm.engine.task import Task
 from pgm.errors import TooLarge
 from pgm.limits import Limits, bytes_text, read_limits
 from pgm.runtime.ragged import Bools, Floats, Ints, Ragged, ints, starts_of
@@ -192,11 +192,13 @@ class Plan:
         return list(map(LargeStep, steps.tolist(), n_shares.tolist(), since_last.tolist()))
 
     @cached_property
-    def has_sums_and_maxima(self) -> tuple[bool, bool]:
-        """Whether any step adds, and whether any maximises."""
-        if MAX not in self.task.operators:
-            return True, False
-        return not self.program.maximises.all(), True
+    def kinds_of_small_step(self) -> frozenset[StepKind]:
+        kinds = list(
+            zip(self.program.methods.tolist(), self.program.maximises.tolist(), strict=False)
+        )
+        for each in reversed(self.large_steps):
+            del kinds[each.step]
+        return frozenset(kinds)
 
     @cached_property
     def sweep_seconds(self) -> float:

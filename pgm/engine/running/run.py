@@ -3,17 +3,18 @@
 from __future__ import annotations  # or naming np.random would import it
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from pgm.engine.k_best import best_first
-from pgm.engine.planning.methods import seconds_to_broadcast
+from pgm.engine.planning.methods import StepKind, seconds_to_broadcast
 from pgm.engine.planning.plan import LargeStep, Plan
-from pgm.engine.running.contraction import contract_maximum, contract_sum
+from pgm.engine.running.contraction import addresses, kernel_for, kernels_for_steps
 from pgm.engine.running.contraction.offsets import Scratch
 from pgm.engine.running.outcome import Outcome
 from pgm.engine.running.scaling import Workspace
@@ -22,10 +23,10 @@ from pgm.engine.running.traceback import trace_best, trace_samples
 from pgm.engine.semirings import LOG_MAX, LOG_SUM, PLAIN_SUM
 from pgm.engine.tables import PackedTables
 from pgm.runtime.hardware import Hardware
-from pgm.runtime.jit import Kernels, foresee, pays
+from pgm.runtime.jit import Kernel, Kernels, foresee, pays
 from pgm.runtime.machine import n_cores
 from pgm.runtime.progress import Progress
-from pgm.runtime.ragged import Floats, Ints
+from pgm.runtime.ragged import Floats, IntRows, Ints
 from pgm.runtime.threads import map_in_threads
 from pgm.tuning import TUNING
 
@@ -33,13 +34,7 @@ from pgm.tuning import TUNING
 _spare: list[Workspace] = []
 _MOST_SPARE_ENTRIES = 2**25
 _STATES_PER_BATCH = 2**16  # samples are drawn in batches that stay in the cache
-
-# What a compiled sweep needs, by whether it has sums and whether it has maxima.
-_KERNELS: dict[tuple[bool, bool], Kernels] = {
-    (True, False): [sweep, contract_sum],
-    (False, True): [sweep, contract_maximum],
-    (True, True): [sweep, contract_sum, contract_maximum],
-}
+_NO_ADDRESSES = np.empty((0, 0), np.int64)
 
 
 class Run(Outcome):
@@ -58,19 +53,10 @@ class Run(Outcome):
         self.plan, self._stored = plan, stored
         self._space = space = _workspace_for(plan)
         self.results = np.empty(int(plan.results_length))
-        is_compiled = pays(_KERNELS[plan.has_sums_and_maxima], plan.sweep_seconds)
-        run = (is_compiled and sweep.compiled) or sweep.uncompiled
-        addresses = contract_sum.address, contract_maximum.address
-        arguments = (
-            *addresses,
-            plan.program,
-            stored,
-            space,
-            states,
-            log_weights,
-            normalise,
-            self.results,
-        )
+        run, at = sweep.uncompiled, _NO_ADDRESSES
+        if pays(_kernels_to_sweep(kinds := plan.kinds_of_small_step), plan.sweep_seconds):
+            run, at = sweep.compiled or run, _addresses_for(kinds)
+        arguments = at, plan.program, stored, space, states, log_weights, normalise, self.results
         first = 0
         if plan.large_steps:
             with nullcontext(progress) if progress else Progress(plan.cycles) as shown:
@@ -100,12 +86,12 @@ class Run(Outcome):
         method, semiring = int(plan.program.methods[step]), int(space.semirings[step])
         whole = contraction_of(plan.program, self._stored, space, step)
         n_shares = math.ceil(large.n_shares / n_threads) * n_threads
-        kernel = contract_maximum if semiring == LOG_MAX else contract_sum
+        kernel = kernel_for(method, semiring)
         run = kernel.compiled_if_slower_than(seconds_to_broadcast(plan.costs.work[step], semiring))
 
         def one(share: int) -> None:
             scratch = Scratch.for_axes_up_to(plan.longest_axis) if share else space.scratch
-            run(method, semiring, whole._replace(share=share, n_shares=n_shares), scratch)
+            run(whole._replace(share=share, n_shares=n_shares), scratch)
 
         map_in_threads(one, range(n_shares), n_threads)
 
@@ -175,16 +161,25 @@ def foresee_runs(plan: Plan, n_runs: int, hardware: Hardware) -> None:
     if hardware.executor is not None:
         return
     if n_runs > 1:
-        foresee(_KERNELS[plan.has_sums_and_maxima], n_runs * plan.sweep_seconds)
+        foresee(_kernels_to_sweep(plan.kinds_of_small_step), n_runs * plan.sweep_seconds)
     if plan.large_steps and hardware.device is None:
-        steps = [each.step for each in plan.large_steps]
-        work, is_maximum = plan.costs.work[steps], plan.program.maximises[steps]
-        for kernel, own in (
-            (contract_sum, work[~is_maximum]),
-            (contract_maximum, work[is_maximum]),
-        ):
-            if len(own):
-                foresee([kernel], n_runs * seconds_to_broadcast(own.sum()))
+        program, work = plan.program, defaultdict[Kernel[..., None], float](float)
+        for step, _, _ in plan.large_steps:
+            semiring = LOG_MAX if program.maximises[step] else PLAIN_SUM
+            work[kernel_for(program.methods[step], semiring)] += plan.costs.work[step]
+        for kernel, own in work.items():
+            foresee([kernel], n_runs * seconds_to_broadcast(own))
+
+
+@cache
+def _kernels_to_sweep(kinds: frozenset[StepKind]) -> Kernels:
+    return [sweep, *kernels_for_steps(sorted(kinds))]
+
+
+@cache
+def _addresses_for(_: frozenset[StepKind]) -> IntRows:
+    """Asked for once the kernels of these steps are loaded."""
+    return addresses()
 
 
 def _device_steps(*arguments: Any) -> Any:

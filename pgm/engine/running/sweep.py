@@ -8,7 +8,7 @@ from pgm.engine.inputs import PER_RUN
 from pgm.engine.numerics import SAFE_PRODUCT
 from pgm.engine.planning.loops import count, dropped_by, kept_by
 from pgm.engine.planning.program import Program
-from pgm.engine.running.contraction import contract_at
+from pgm.engine.running.contraction import contract
 from pgm.engine.running.contraction.offsets import Contraction
 from pgm.engine.running.scaling import (
     Workspace,
@@ -22,14 +22,13 @@ from pgm.engine.semirings import LOG_MAX, LOG_SUM, PLAIN_SUM, add, log_of
 from pgm.engine.tables import PackedTables
 from pgm.runtime.jit import helper, kernel
 from pgm.runtime.lanes import part
-from pgm.runtime.ragged import Floats, Ints
+from pgm.runtime.ragged import Floats, IntRows, Ints
 from pgm.runtime.vectors import divide_by, lower_by, sum_of
 
 
 @kernel(2.2, has_fixed_types=True)
 def sweep(
-    sum_address: int,
-    maximum_address: int,
+    addresses: IntRows,
     program: Program,
     stored: PackedTables,
     space: Workspace,
@@ -57,8 +56,7 @@ def sweep(
                 return math.nan, False
             contraction = contraction_of(program, stored, space, step)
             method, semiring = program.methods[step], space.semirings[step]
-            address = maximum_address if semiring == LOG_MAX else sum_address
-            contract_at(address, method, semiring, contraction, space.scratch)
+            contract(addresses, method, semiring, contraction, space.scratch)
         if step >= 0 and space.semirings[step] == LOG_SUM:
             rescale(space, n_inputs + step)
     root = program.root

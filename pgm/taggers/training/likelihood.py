@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgm.chains.constraints import Constraints
+from pgm.chains.scores import Scores
 from pgm.limits import Limits
 from pgm.runtime.jit import kernel
 from pgm.runtime.ragged import Bools, Floats, Ints, ints, starts_of
@@ -91,6 +92,22 @@ class Shard:
                 block = block._replace(labelled=None)
             self._blocks.append(block)
 
+    def foresee(self, n_evaluations: float) -> None:
+        scores = self._scores(np.zeros(len(self.positions)), self._blocks[0])[1]
+        scores.arranged(1).foresee_marginals(n_evaluations * len(self._blocks))
+
+    def _scores(self, weights: Floats, block: _SentenceBatch) -> tuple[GroupScores, Scores]:
+        groups = split(weights, self._sizes)
+        states, *edges = (
+            each.times(group) for each, group in zip(block.products, groups, strict=False)
+        )
+        tables = GroupScores(
+            states,
+            edges[0] if edges else None,
+            *step_tables(self._keys, groups, self._n_labels, self._order),
+        )
+        return tables, tables.scores(block.starts)
+
     def evaluate(self, weights: Floats) -> tuple[float, Floats]:
         loss = -float(np.einsum("i,i", self._fixed_counts, weights))
         gradient = -self._fixed_counts
@@ -109,16 +126,8 @@ class Shard:
         counts: Floats,
     ) -> float:
         """Add the allowed paths' weighted expected counts, and return their weighted log Z."""
-        groups, shares = split(weights, self._sizes), sign * block.weights
-        states, *edges = (
-            each.times(group) for each, group in zip(block.products, groups, strict=False)
-        )
-        tables = GroupScores(
-            states,
-            edges[0] if edges else None,
-            *step_tables(self._keys, groups, self._n_labels, self._order),
-        )
-        scores = allowed.applied_to(tables.scores(block.starts))
+        tables, scores = self._scores(weights, block)
+        scores, shares = allowed.applied_to(scores), sign * block.weights
         marginals, windows, totals = scores.arranged(1).marginals(self._order > 0, shares)
         used = tables.uses(scores, marginals, windows)
         for group, (own, uses) in enumerate(zip(split(counts, self._sizes), used, strict=True)):
@@ -146,6 +155,11 @@ class Loss:
         self._shards = list(map(Shared, shards))
         self._n_jobs = n_jobs
         self._executor = executor
+
+    def foresee(self, n_evaluations: int) -> None:
+        """Make ready the kernels that would pay over this many."""
+        if self._executor is None:
+            self._shards[0].value.foresee(n_evaluations * len(self._shards))
 
     def __call__(self, weights: Floats) -> tuple[float, Floats]:
         padded, gradient = np.append(weights, 0.0), np.zeros(len(weights) + 1)

@@ -2,46 +2,47 @@
 
     out[kept axes] = the semiring's sum over the dropped axes of left * right
 
-Sums and maxima have a kernel each, so that a job compiles only what it needs. Python calls them
-for a large step, and the compiled sweep calls them by their addresses.
+Each method has a kernel for each semiring, so that a job compiles only what it needs. Python calls
+them for a large step, and the compiled sweep calls them by their addresses.
 """
 
-from pgm.engine.planning.methods import DIRECT, GATHERED
+from collections.abc import Iterable
+
+from pgm.engine.planning.methods import DIRECT, GATHERED, TILED, StepKind
 from pgm.engine.running.contraction.broadcast import broadcast
 from pgm.engine.running.contraction.direct import direct
 from pgm.engine.running.contraction.gathered import gathered
 from pgm.engine.running.contraction.offsets import Contraction, Scratch
 from pgm.engine.running.contraction.tiled import tiled
 from pgm.engine.semirings import LOG_MAX, LOG_SUM, PLAIN_SUM
-from pgm.runtime.jit import helper, kernel
+from pgm.runtime.jit import Kernel, helper
+from pgm.runtime.ragged import IntRows, ints
 from pgm.runtime.sources import call_at
 
-
-@kernel(3.7, has_fixed_types=True, uncompiled=broadcast)
-def contract_sum(method: int, semiring: int, step: Contraction, scratch: Scratch) -> None:
-    if semiring == LOG_SUM:
-        gathered(LOG_SUM, step, scratch)
-    else:
-        _by_method(method, PLAIN_SUM, step, scratch)
+_METHODS = {GATHERED: gathered, DIRECT: direct, TILED: tiled}
+_SEMIRINGS = (PLAIN_SUM, LOG_SUM, LOG_MAX)
 
 
-@kernel(3.7, has_fixed_types=True, uncompiled=broadcast)
-def contract_maximum(method: int, semiring: int, step: Contraction, scratch: Scratch) -> None:
-    _by_method(method, LOG_MAX, step, scratch)
+def kernel_for(method: int, semiring: int) -> Kernel[[Contraction, Scratch], None]:
+    """Sums of logs gain nothing from vectors, so they are always gathered."""
+    return _METHODS[GATHERED if semiring == LOG_SUM else method][semiring]
 
 
-@helper(inline=True)
-def _by_method(method: int, semiring: int, step: Contraction, scratch: Scratch) -> None:
-    if method == GATHERED:
-        gathered(semiring, step, scratch)
-    elif method == DIRECT:
-        direct(semiring, step, scratch)
-    else:
-        tiled(semiring, step, scratch)
+def kernels_for_steps(kinds: Iterable[StepKind]) -> list[Kernel[..., None]]:
+    """Any sum may have to run on logs."""
+    needed = (
+        kernel_for(method, semiring)
+        for method, maximises in kinds
+        for semiring in ([LOG_MAX] if maximises else [PLAIN_SUM, LOG_SUM])
+    )
+    return list(dict.fromkeys(needed))
+
+
+def addresses() -> IntRows:
+    """By method and semiring, of the kernels that are loaded."""
+    return ints([[kernel_for(method, each).address for each in _SEMIRINGS] for method in _METHODS])
 
 
 @helper(inline=True, uncompiled=lambda _, *arguments: broadcast(*arguments))
-def contract_at(
-    address: int, method: int, semiring: int, step: Contraction, scratch: Scratch
-) -> None:
-    call_at(address, (method, semiring, step, scratch))
+def contract(at: IntRows, method: int, semiring: int, step: Contraction, scratch: Scratch) -> None:
+    call_at(at[method, semiring], (step, scratch))

@@ -1,18 +1,21 @@
 """A contraction in vectors along the result's fastest axes, which lie alike in the operands."""
 
+from functools import partial
+
 import numpy as np
 
 from pgm.engine.planning.loops import LEFT, RIGHT, count, locate
-from pgm.engine.planning.methods import LIST_LENGTH, fastest_run, goes_in_fours
+from pgm.engine.planning.methods import DIRECT, LIST_LENGTH, fastest_run, goes_in_fours
+from pgm.engine.running.contraction.broadcast import broadcast
 from pgm.engine.running.contraction.offsets import Contraction, Scratch, share_of, unroll
-from pgm.engine.semirings import accumulate, zero
-from pgm.runtime.jit import helper
+from pgm.engine.semirings import LOG_MAX, PLAIN_SUM, accumulate, zero
+from pgm.runtime.jit import helper, variants
 from pgm.runtime.lanes import WIDTH, Lanes, load, part, splat, store
 
 _RUNS = 64  # in a block
 
 
-@helper(inline=True)
+@variants({PLAIN_SUM: 1.1, LOG_MAX: 1.1}, uncompiled=partial(broadcast, DIRECT))
 def direct(semiring: int, step: Contraction, scratch: Scratch) -> None:
     kept, out = step.kept, step.out
     n_outside, length = fastest_run(kept)

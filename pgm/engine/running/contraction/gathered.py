@@ -1,16 +1,19 @@
 """A contraction of any shape, a number at a time."""
 
+from functools import partial
+
 from pgm.engine.planning.loops import count, locate
-from pgm.engine.planning.methods import LIST_LENGTH
+from pgm.engine.planning.methods import GATHERED, LIST_LENGTH
+from pgm.engine.running.contraction.broadcast import broadcast
 from pgm.engine.running.contraction.offsets import Contraction, Scratch, share_of, unroll
-from pgm.engine.semirings import add, multiply, zero
-from pgm.runtime.jit import helper
+from pgm.engine.semirings import LOG_MAX, LOG_SUM, PLAIN_SUM, add, multiply, zero
+from pgm.runtime.jit import variants
 from pgm.runtime.lanes import part, rest
 
 _CELLS = 128  # few enough that listing their offsets costs little beside a mid-sized step
 
 
-@helper(inline=True)
+@variants({PLAIN_SUM: 0.8, LOG_SUM: 0.8, LOG_MAX: 0.8}, uncompiled=partial(broadcast, GATHERED))
 def gathered(semiring: int, step: Contraction, scratch: Scratch) -> None:
     cell_left, cell_right = scratch.lists[0], scratch.lists[1]
     term_left, term_right = scratch.lists[2], scratch.lists[3]

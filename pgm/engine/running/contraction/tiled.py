@@ -7,12 +7,14 @@ the narrow one does, and the *terms* those that are dropped. A tile of each oper
 where it lies in order, and then a few rows by a panel of lanes are summed in registers.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pgm.engine.planning.loops import LEFT, RIGHT, SIZE, count, locate
-from pgm.engine.planning.methods import PANEL, STRIP, TILE, cells_without
+from pgm.engine.planning.methods import PANEL, STRIP, TILE, TILED, cells_without
+from pgm.engine.running.contraction.broadcast import broadcast
 from pgm.engine.running.contraction.offsets import (
     Contraction,
     Offsets,
@@ -21,8 +23,8 @@ from pgm.engine.running.contraction.offsets import (
     share_of,
     unroll,
 )
-from pgm.engine.semirings import accumulate, add, zero
-from pgm.runtime.jit import helper
+from pgm.engine.semirings import LOG_MAX, PLAIN_SUM, accumulate, add, zero
+from pgm.runtime.jit import helper, variants
 from pgm.runtime.lanes import WIDTH, load, part, rest, splat, store
 from pgm.runtime.ragged import Floats, Ints
 
@@ -44,7 +46,7 @@ class _Tile(NamedTuple):
     adds: bool  # whether the result holds earlier terms
 
 
-@helper(inline=True)
+@variants({PLAIN_SUM: 2.1, LOG_MAX: 2.1}, uncompiled=partial(broadcast, TILED))
 def tiled(semiring: int, step: Contraction, scratch: Scratch) -> None:
     kept, lists = step.kept, scratch.lists
     is_left_wide = cells_without(kept, RIGHT) >= cells_without(kept, LEFT)
