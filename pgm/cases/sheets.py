@@ -14,7 +14,7 @@ from pgm.factors.variable import Name, Variable
 from pgm.tuning import TUNING
 
 LONGEST_ROW = 4_000_000  # characters
-CELLS_PER_BLOCK = 2**17
+CELLS_PER_BLOCK = 2**16
 _LAST_LINE = (
     "\ufdd0"  # no text has this character; inside a cell, it shows that a quote was never closed
 )

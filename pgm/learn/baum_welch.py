@@ -68,7 +68,7 @@ def fit_hmm(
         fitted = data.counted(starts[0])
         report = FitReport((data.step(fitted)[1],), True)
     else:
-        n_trial_steps = len(starts) * _TRIAL_ITERATIONS / 2 if starts[1:] else 0
+        n_trial_steps = len(starts) * _TRIAL_ITERATIONS if starts[1:] else 0
         data.foresee(starts[0], n_trial_steps + settings.max_iterations * (least_gain is None))
         if len(starts) > 1:
             trials = [run_em(data.step, start, _TRIAL_ITERATIONS, least_gain) for start in starts]
