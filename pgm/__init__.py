@@ -28,7 +28,7 @@ _HOMES = {
     ],
     "factors.factor": ["Factor"],
     "factors.variable": ["Variable"],
-    "inference.eliminate": ["eliminate"],
+    "inference.factor_lists": ["eliminate"],
     "inference.loopy_bp": ["LoopyBP"],
     "inference.mini_bucket": ["MiniBucket"],
     "inference.plan_report": ["PlanReport"],
@@ -79,7 +79,7 @@ if TYPE_CHECKING:
     from pgm.errors import UnknownName as UnknownName
     from pgm.factors.factor import Factor as Factor
     from pgm.factors.variable import Variable as Variable
-    from pgm.inference.eliminate import eliminate as eliminate
+    from pgm.inference.factor_lists import eliminate as eliminate
     from pgm.inference.loopy_bp import LoopyBP as LoopyBP
     from pgm.inference.mini_bucket import MiniBucket as MiniBucket
     from pgm.inference.plan_report import PlanReport as PlanReport

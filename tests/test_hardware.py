@@ -20,8 +20,8 @@ from pgm import VariableElimination as VE
 from pgm.runtime import workers
 from tests import paths
 from tests.data import DATA, needs_data, uai_answers
+from tests.sequences.test_loglinear import random_corpus
 from tests.strategies import assert_logs_close, grid
-from tests.test_loglinear import random_corpus
 
 GARDEN = pgm.load("example:garden")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

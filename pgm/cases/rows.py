@@ -155,7 +155,7 @@ def with_states(declared: Declared, states: States) -> Declared:
     return result
 
 
-class _Columns:
+class _CaseCollector:
     """Collects the cells of the variables' columns and of the weights, a block at a time."""
 
     def __init__(
@@ -239,14 +239,14 @@ class CaseFile:
         return _with_listed_weights(cases, self._reading, Frame({}))
 
     def cases_in(self, blocks: Iterable[RowBlock]) -> Cases:
-        columns = _Columns(self.layout, self._declared, self._reading, is_file=True)
+        columns = _CaseCollector(self.layout, self._declared, self._reading, is_file=True)
         n_rows = 0
         for block in blocks:
             self._extend(columns, block)
             n_rows += len(block.lines)
         return columns.finished(n_rows)
 
-    def _extend(self, columns: _Columns, block: RowBlock) -> None:
+    def _extend(self, columns: _CaseCollector, block: RowBlock) -> None:
         try:
             columns.extend(block.column, lambda row: f"{self.sheet.name}, line {block.lines[row]}")
         except (UnknownName, InvalidQuestion) as error:
@@ -264,7 +264,7 @@ def _from_memory(
     layout = layout_of(
         frame.headings, declared, reading.ignored, reading.weights_heading, may_have_others
     )
-    columns = _Columns(layout, declared, reading, is_file=False)
+    columns = _CaseCollector(layout, declared, reading, is_file=False)
     for name, column in columns.undeclared.items():
         column.declare_from(frame.dtype(layout.places[name]))
     columns.extend(frame.column, "row {}".format)

@@ -12,7 +12,7 @@ from pgm.arguments import checked_count, seeded
 from pgm.chains.chain import Chain, chain_of, filtered
 from pgm.chains.emissions import KINDS
 from pgm.chains.emissions.categorical import Categorical
-from pgm.chains.emissions.function import FromFunction
+from pgm.chains.emissions.from_function import FromFunction
 from pgm.chains.emissions.kind import Emissions
 from pgm.chains.scores import Scores, read_lengths
 from pgm.chains.stored_hmm import hmm_arguments, hmm_document

@@ -18,7 +18,7 @@ from pgm.runtime.ragged import Floats
 from pgm.runtime.workers import Shared, map_on, parts_of
 
 
-class _Shard:
+class _RowShard:
     """Some weighted rows, and their plans for models of one shape."""
 
     def __init__(self, cases: Cases, limits: Limits, n_jobs: int | None) -> None:
@@ -39,13 +39,17 @@ class Expectations:
         parts, n_jobs = (
             ([slice(None)], None) if executor is None else (parts_of(len(self._firsts)), 1)
         )
-        self._shards = [Shared(_Shard(self._rows.of_rows(part), limits, n_jobs)) for part in parts]
+        self._shards = [
+            Shared(_RowShard(self._rows.of_rows(part), limits, n_jobs)) for part in parts
+        ]
         self._limits, self._executor = limits, executor
 
     def __call__(self, model: Model) -> tuple[list[Floats], float]:
         """A table of counts for each factor, and the sum of the rows' log partitions."""
         shared = Shared(network := Network(model))
-        results = map_on(self._executor, _Shard.counts, [(shard, shared) for shard in self._shards])
+        results = map_on(
+            self._executor, _RowShard.counts, [(shard, shared) for shard in self._shards]
+        )
         counts = np.sum([each for each, _ in results], axis=0)
         scores = np.concatenate([each for _, each in results])
         if len(impossible := (scores == -np.inf).nonzero()[0]):

@@ -13,7 +13,7 @@ from pgm.errors import InvalidModel, InvalidQuestion, listing, warn_caller
 from pgm.factors.coding import Missing
 from pgm.factors.variable import Names
 from pgm.learn.baum_welch import fit_hmm
-from pgm.learn.conditionals import fit_dgm
+from pgm.learn.cpts import fit_dgm
 from pgm.learn.em import Settings
 from pgm.learn.potentials import fit_undirected
 from pgm.learn.starts import hidden_in

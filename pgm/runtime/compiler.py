@@ -29,10 +29,10 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, type_callable
 
 from pgm.runtime import vector_instructions  # noqa: F401  # importing it registers the operations
+from pgm.runtime.definitions import HELPERS, Helper, KernelSource, call_at
 from pgm.runtime.kernel_cache import KernelCache, checksum
 from pgm.runtime.progress import Progress
 from pgm.runtime.signals import DeferredSignals, deliver_deferred
-from pgm.runtime.sources import HELPERS, Helper, Source, call_at
 
 # Fastmath would turn -inf into NaN, and Python's error model would test every division.
 _OPTIONS = {"fastmath": False, "error_model": "numpy"}
@@ -41,7 +41,7 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 has_compiled = False
 
 
-def load(source: Source, files: KernelCache, seconds: float, may_compile: bool) -> Any:
+def load(source: KernelSource, files: KernelCache, seconds: float, may_compile: bool) -> Any:
     """A dispatcher that holds the kernel for its annotated types; or None, if it is not cached."""
     options = {"nogil": True, "no_cfunc_wrapper": True, "_nrt": source.allocates, **_OPTIONS}
     dispatcher = numba.njit(pipeline_class=_KernelPipeline, **options)(_entry(source))
@@ -82,7 +82,7 @@ def _compiling(seconds: float) -> Iterator[None]:
         yield
 
 
-def _entry(source: Source) -> Any:
+def _entry(source: KernelSource) -> Any:
     function, constant = source.function, source.constant
     if constant is None:
         return function
@@ -94,7 +94,7 @@ def _entry(source: Source) -> Any:
     return variant
 
 
-def _signature(source: Source) -> tuple[Any, ...]:
+def _signature(source: KernelSource) -> tuple[Any, ...]:
     hints = get_type_hints(source.function, include_extras=True)
     kinds = [_type_of(hint) for name, hint in hints.items() if name != "return"]
     return tuple(kinds) if source.constant is None else (types.Tuple(kinds[1:]),)

@@ -20,9 +20,9 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
 
 import numpy as np
 
+from pgm.runtime.definitions import HELPERS, Helper, KernelSource
 from pgm.runtime.kernel_cache import KernelCache
 from pgm.runtime.signals import DeferredSignals
-from pgm.runtime.sources import HELPERS, Helper, Source
 from pgm.tuning import TUNING
 
 P = ParamSpec("P")
@@ -58,7 +58,7 @@ def helper(
 class Kernel(Generic[P, R]):
     def __init__(
         self,
-        source: Source,
+        source: KernelSource,
         compile_seconds: float,
         has_fixed_types: bool = False,
         uncompiled: Callable[..., R] | None = None,
@@ -188,7 +188,7 @@ def kernel(
     The benchmark `compiling` measures `compile_seconds`.
     """
     return lambda function: Kernel(
-        Source(function, allocates), compile_seconds, has_fixed_types, uncompiled
+        KernelSource(function, allocates), compile_seconds, has_fixed_types, uncompiled
     )
 
 
@@ -200,6 +200,6 @@ def variants(
 ) -> Callable[[Callable[Concatenate[int, P], R]], dict[int, Kernel[P, R]]]:
     """As `kernel`, but one for each of these values of the first argument, which is built in."""
     return lambda function: {
-        constant: Kernel(Source(function, allocates, constant), seconds, False, uncompiled)
+        constant: Kernel(KernelSource(function, allocates, constant), seconds, False, uncompiled)
         for constant, seconds in compile_seconds.items()
     }

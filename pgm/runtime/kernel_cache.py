@@ -17,7 +17,7 @@ from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
-from pgm.runtime.sources import HELPERS, Source
+from pgm.runtime.definitions import HELPERS, KernelSource
 
 _PACKAGE = Path(__file__).parents[1]
 # Modules that shape every kernel.
@@ -28,7 +28,7 @@ _COMPILER = [
 
 
 class KernelCache:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: KernelSource) -> None:
         self._source, self._name = source, source.name
 
     @cached_property

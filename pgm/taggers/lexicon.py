@@ -27,13 +27,13 @@ class Lexicon:
         is_rare = counts.sum(axis=1) <= RARE
         rare = [word for word, wanted in zip(words, is_rare.tolist(), strict=True) if wanted]
         self._levels = [
-            *(_Table(each, counts[is_rare], FOR_SUFFIX) for each in _endings(rare)),
-            _Table(
+            *(_CountsByKey(each, counts[is_rare], FOR_SUFFIX) for each in _endings(rare)),
+            _CountsByKey(
                 list(map(str.lower, words)),
                 counts / np.maximum(counts.sum(axis=1, keepdims=True) / MOST_IN_ANY_CASE, 1),
                 FOR_ANY_CASE,
             ),
-            _Table(words, counts, FOR_WORD),
+            _CountsByKey(words, counts, FOR_WORD),
         ]
         self._total = counts.sum()
 
@@ -49,7 +49,7 @@ class Lexicon:
         return logs
 
 
-class _Table:
+class _CountsByKey:
     def __init__(self, keys: list[Any], counts: Floats, trust: float) -> None:
         codes, distinct = CodedTexts.of(keys)
         self._numbers = {key: number for number, key in enumerate(distinct) if key is not None}

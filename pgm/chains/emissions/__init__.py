@@ -1,7 +1,7 @@
 """What an HMM's states emit. One file a kind."""
 
 from pgm.chains.emissions.categorical import Categorical
-from pgm.chains.emissions.function import FromFunction
+from pgm.chains.emissions.from_function import FromFunction
 from pgm.chains.emissions.gaussian import Gaussian
 from pgm.chains.emissions.kind import Emissions, Parametric
 

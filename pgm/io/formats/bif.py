@@ -44,7 +44,7 @@ _ENTRY = re.compile(r"\s*+(?:\(([^()]*+)\)|(table|default))([^;()]*+);", re.IGNO
 
 
 def read_bif(source: Source) -> DGM:
-    return _Reader(source).network()
+    return _BIFReader(source).network()
 
 
 def write_bif(model: Model) -> str:
@@ -73,7 +73,7 @@ def write_bif(model: Model) -> str:
     return "".join(parts)
 
 
-class _Reader:
+class _BIFReader:
     def __init__(self, source: Source) -> None:
         # Comments go and quoted names become numbers in quotes, so that what is left splits simply.
         self._quoted: list[str] = []

@@ -15,9 +15,9 @@ from pgm.engine.running.contraction.gathered import gathered
 from pgm.engine.running.contraction.offsets import Contraction, Scratch
 from pgm.engine.running.contraction.tiled import tiled
 from pgm.engine.semirings import LOG_MAX, LOG_SUM, PLAIN_SUM
+from pgm.runtime.definitions import call_at
 from pgm.runtime.jit import Kernel, helper
 from pgm.runtime.ragged import IntRows, ints
-from pgm.runtime.sources import call_at
 
 _METHODS = {GATHERED: gathered, DIRECT: direct, TILED: tiled}
 _SEMIRINGS = (PLAIN_SUM, LOG_SUM, LOG_MAX)

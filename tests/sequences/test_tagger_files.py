@@ -15,9 +15,9 @@ from pytest import approx
 import pgm
 from pgm.io import corpora
 from tests.data import DATA, needs_data
-from tests.test_taggers import X, Y
+from tests.sequences.test_taggers import X, Y
 
-STORED = Path(__file__).parent / "models" / "sequences"
+STORED = Path(__file__).parents[1] / "models" / "sequences"
 TAGGERS = {
     "crf": lambda: pgm.CRF(c1=0.01, markov_order=2, transition_attributes=["suffix1="]),
     "memm": lambda: pgm.MEMM(

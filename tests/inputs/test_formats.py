@@ -19,7 +19,7 @@ from tests.strategies import cases, directed
 
 GARDEN = pgm.load("example:garden")
 FOREIGN = ["bif", "xml", "net", "xdsl"]
-MODELS = Path(__file__).parent / "models"
+MODELS = Path(__file__).parents[1] / "models"
 
 
 @pytest.fixture(scope="module")

@@ -19,7 +19,7 @@ from pgm import VariableElimination as VE
 from tests.data import DATA, needs_data
 
 GARDEN = pgm.load("example:garden")
-STORED = Path(__file__).parent / "models"
+STORED = Path(__file__).parents[1] / "models"
 PGM = [sys.executable, "-m", "pgm"]
 on_posix = pytest.mark.skipif(os.name != "posix", reason="this needs POSIX files and signals")
 

@@ -49,7 +49,7 @@ print(*{"numba", "networkx", "scipy", "torch", "sklearn", "distributed"} & set(s
 
 def test_interrupts_at_random_moments():
     process = start(
-        "from tests.interrupting import main; main(39)", PYTHONPATH=str(Path(__file__).parents[1])
+        "from tests.interrupting import main; main(39)", PYTHONPATH=str(Path(__file__).parents[2])
     )
     assert int(printed(process).split()[0]) > 10
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 
-class Source(NamedTuple):
+class KernelSource(NamedTuple):
     function: Callable[..., Any]
     allocates: bool
     constant: int | None = None  # its first argument, if that is built in

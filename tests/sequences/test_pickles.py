@@ -16,7 +16,7 @@ from pgm.chains.emissions.kind import Parametric
 
 # Written by release 0.1 after each model had answered, so with its caches: the model, an input,
 # and the marginals that it gave.
-RELEASED = (Path(__file__).parent / "models/sequences/version_1_pickles.pickle").read_bytes()
+RELEASED = (Path(__file__).parents[1] / "models/sequences/version_1_pickles.pickle").read_bytes()
 NAMES = ["crf_words", "crf_listed", "crf_template", "memm", "hmm_tagger", "hmm", "gaussian_hmm"]
 
 
