@@ -90,8 +90,9 @@ def _likelihoods(task: Task) -> _Group:
 def _stored_tables(task: Task) -> tuple[_Group, Clamps]:
     sizes, scopes = task.skeleton
     tables = np.concatenate([task.tables, task.barren])
-    axes = scopes.positions(tables)
-    variables = scopes.items[axes.items]
+    is_every_table = len(task.tables) == len(scopes.starts) - 1  # as it mostly is
+    axes = scopes if is_every_table else scopes.of_rows(tables)
+    variables = axes.items
     lengths = sizes[variables]
     strides = strides_of(Ragged(axes.starts, lengths))
 
@@ -103,7 +104,7 @@ def _stored_tables(task: Task) -> tuple[_Group, Clamps]:
 
     # An axis of length one would only tie its neighbours together.
     is_free = ~is_clamped & (lengths > 1)
-    free = Ragged(axes.starts, variables).where(is_free)
+    free = axes.where(is_free)
     return _Group(free.lengths(), free.items, strides[is_free], tables), clamps
 
 

@@ -33,7 +33,7 @@ class Task:
     """
 
     skeleton: Skeleton
-    tables: Ints  # the stored tables that take part
+    tables: Ints  # the stored tables that take part, ascending
     stages: Ints  # of each variable; the observed and the irrelevant are ABSENT
     operators: tuple[str, ...] = (SUM,)
     kept: Ints = field(default_factory=_NONE.copy)  # the axes of the result

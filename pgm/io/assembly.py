@@ -14,7 +14,7 @@ from pgm.errors import FormatError, InvalidModel, PGMError, listing
 from pgm.factors.checks import checked_shape
 from pgm.factors.factor import Factor
 from pgm.factors.variable import Variable, repeated, unknown_variable
-from pgm.io.extremes import SMALLEST, exact, factor_of, may_have_extremes
+from pgm.io.extremes import SMALLEST, exact, factor_of, may_have_tiny
 from pgm.io.source import Source
 from pgm.models.conditional import ROUNDING, conditional_factor, conditional_factors
 from pgm.models.dgm import DGM, dgm_of
@@ -77,9 +77,9 @@ class Assembly:
         return self.reserve(math.prod(checked_shape(family)), family[-1])
 
     @cached_property
-    def _may_have_extremes(self) -> bool:
+    def _may_have_tiny(self) -> bool:
         """An XML reader keeps no text to look at."""
-        return not self.source.text or may_have_extremes(self.source.text)
+        return not self.source.text or may_have_tiny(self.source.text)
 
     def numbers(self, text: str, count: int, child: Variable) -> list[Any]:
         words = text.replace(",", " ").split()
@@ -93,11 +93,7 @@ class Assembly:
         except ValueError:
             word = next(word for word in words if not is_number(word))
             raise InvalidModel(f"expected a number for {child.name!r} but found {word!r}") from None
-        if (
-            self._may_have_extremes
-            and min(values, default=1) < SMALLEST
-            and may_have_extremes(text)
-        ):
+        if self._may_have_tiny and min(values, default=1) < SMALLEST and may_have_tiny(text):
             self._have_extremes.add(child.name)
             return list(map(exact, words))
         return values

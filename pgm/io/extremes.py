@@ -13,12 +13,17 @@ from pgm.factors.factor import Factor
 from pgm.factors.variable import Variable
 
 SMALLEST = float(np.finfo(float).tiny)
-# One pattern a letter, since a search for a fixed first character is many times faster.
-_LONG_EXPONENTS = [re.compile(rf"{letter}[-+]?0*[1-9][0-9]{{2}}") for letter in "eE"]
+# A search is many times faster if the pattern's first characters are fixed.
+_TINY = [re.compile(rf"{letter}-0*[1-9][0-9]{{2}}") for letter in "eE"]
+_HUGE = [re.compile(rf"{letter}\+?0*[1-9][0-9]{{2}}") for letter in "eE"]
+
+
+def may_have_tiny(text: str) -> bool:
+    return "0" * 200 in text or any(pattern.search(text) for pattern in _TINY)
 
 
 def may_have_extremes(text: str) -> bool:
-    return "0" * 200 in text or any(pattern.search(text) for pattern in _LONG_EXPONENTS)
+    return may_have_tiny(text) or any(pattern.search(text) for pattern in _HUGE)
 
 
 def exact(word: str) -> float | Decimal:

@@ -45,6 +45,10 @@ class Ragged(NamedTuple):
             starts, np.arange(starts[-1]) + (self.starts[rows] - starts[:-1]).repeat(lengths)
         )
 
+    def of_rows(self, rows: Ints) -> "Ragged":
+        starts, positions = self.positions(rows)
+        return Ragged(starts, self.items[positions])
+
     def where(self, wanted: Bools) -> "Ragged":
         """The same rows with only the wanted items."""
         return Ragged(starts_of(wanted)[self.starts], self.items[wanted])

@@ -28,7 +28,6 @@ _KEYWORDS = {
     "default",
 }
 _QUOTED_OR_COMMENT = re.compile(r'"([^"\n]*)"|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
-_BRACE = re.compile(r"[{}]")
 _USERS_HEAD = re.compile(r'[\w"]\s*\Z')  # a name; a misspelt probability ends in a bracket
 _FIRST_HEAD = re.compile(r"\b(network|variable|probability)\b(.*)", re.IGNORECASE | re.DOTALL)
 _LAST_HEAD = re.compile(rf".*\n[ \t]*{_FIRST_HEAD.pattern}", re.IGNORECASE | re.DOTALL)
@@ -134,11 +133,12 @@ class _BIFReader:
             raise self._source.error(stray, "this brace closes no block")
 
     def _closing_brace(self, start: int) -> int:
-        depth = 0
-        for brace in _BRACE.finditer(self._source.text, start):
-            depth += 1 if brace[0] == "{" else -1
+        text, depth, position = self._source.text, 0, start
+        while (close := text.find("}", position)) >= 0:
+            depth += text.count("{", position, close) - 1
             if not depth:
-                return brace.start()
+                return close
+            position = close + 1
         raise self._source.error(start, "this block is never closed; is the file cut short?")
 
     def _names(self, text: str, count: int | None = None) -> list[str]:
