@@ -47,6 +47,7 @@ class Tuning:
     goes_side_by_side = True  # when uncompiled
 
     # Taggers
+    corpus_bytes_per_read = 2**20
     tokens_per_shard = (5_000, 64_000)  # the usual least, and the most
     tokens_at_once = 50_000  # whose features are expanded
     cached_entries = 2**16  # of a batch of sentences, which should stay in a core's cache

@@ -17,10 +17,10 @@ from pgm.errors import FormatError, InvalidQuestion, listing
 from pgm.io.recognising import check_spaced, format_of
 from pgm.io.source import located
 from pgm.taggers.training.gold import WeightedLabels
+from pgm.tuning import TUNING
 
 CONLLU_COLUMNS = ("form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 LONGEST_SENTENCE = 200_000_000  # characters
-_BLOCK = 2**20
 _WORD_ID, _OTHER_ID = re.compile(r"[0-9]+"), re.compile(r"[0-9]+[-.][0-9]+")
 _ATTRIBUTE = re.compile(r"((?:[^:\\]|\\.?)*)(?::(.*))?")
 _ESCAPE = re.compile(r"\\([:\\])")
@@ -327,7 +327,7 @@ def read_batches(
     """
     name, form = "standard input" if path == "-" else os.fspath(path), None
     with opened(located(path), allows_stdin=True) as file:
-        blocks = iter(lambda: file.read1(_BLOCK), b"")  # type: ignore[union-attr]
+        blocks = iter(lambda: file.read1(TUNING.corpus_bytes_per_read), b"")  # type: ignore[union-attr]
         texts = decoded(name, blocks, encoding)
         if kind in ("text", "characters"):
             texts = (re.sub(r"\r\n?|\n", "\n\n", text) for text in texts)

@@ -1,7 +1,6 @@
 """Sequences, corpora and their labels as people have them."""
 
 import math
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from pytest import approx
 
 import pgm
 from pgm.metrics import entity_f1_score, evaluate
+from tests.benchmarks.timing import peak_growth
 
 
 @pytest.fixture(autouse=True)
@@ -250,15 +250,6 @@ def test_a_path_forced_through_a_huge_penalty(penalty):
     )
 
 
-def peak_bytes(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
 def refused(call):
     with pytest.raises(pgm.TooLarge):
         call()
@@ -274,16 +265,16 @@ def test_a_chains_tables_count_against_its_memory_limit(question):
             pgm.Chain(np.zeros((3, n_labels)), None, markov_order=2, max_memory=limit), question
         )()
 
-    assert peak_bytes(lambda: refused(lambda: ask(300, "10MB"))) < 1e6
+    assert peak_growth(lambda: refused(lambda: ask(300, "10MB"))) < 1e6
     ask(60, None)  # loads the kernels
-    limit = 0.99 * peak_bytes(lambda: ask(60, None))
+    limit = 0.99 * peak_growth(lambda: ask(60, None))
     refused(lambda: ask(60, limit))
 
 
 def test_an_hmm_tagger_keeps_to_its_memory_limit():
     tagger = pgm.HMMTagger().fit([[f"w{n}" for n in range(100)]], [list(range(100))])
     assert (
-        peak_bytes(
+        peak_growth(
             lambda: refused(lambda: tagger.set_params(max_memory="50MB").predict([["w1"] * 39]))
         )
         < 50e6
@@ -302,7 +293,7 @@ def test_an_hmm_tagger_keeps_to_its_memory_limit():
     ],
 )
 def test_sizes_are_checked_before_they_are_allocated(call):
-    assert peak_bytes(lambda: refused(call)) < 2e7
+    assert peak_growth(lambda: refused(call)) < 2e7
 
 
 INDEPENDENT = pgm.MRF(pgm.Factor(pgm.Variable(n, 2), [1, 2]) for n in range(30))
@@ -313,6 +304,7 @@ def test_a_gate_of_many_levels_takes_only_its_tables_room():
     for name in "AB":
         net.add(name, 900, np.full(900, 1 / 900))
     assert (
-        peak_bytes(lambda: net.add("C", 900, pgm.NoisyMax([same]), parents=["A"])) < 8 * same.nbytes
+        peak_growth(lambda: net.add("C", 900, pgm.NoisyMax([same]), parents=["A"]))
+        < 8 * same.nbytes
     )
     refused(lambda: net.add("D", 900, pgm.NoisyMax([same, same]), parents=["A", "B"]))

@@ -207,8 +207,8 @@ VARIANTS = {
 
 @pytest.mark.parametrize("block", [1, 5, 2**20])
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_columns_as_people_save_them(variant, block, monkeypatch):
-    monkeypatch.setattr(corpora, "_BLOCK", block)
+def test_columns_as_people_save_them(variant, block, tune, monkeypatch):
+    tune(corpus_bytes_per_read=block)
     monkeypatch.setattr(
         sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(VARIANTS[variant](COLUMNS))))
     )
