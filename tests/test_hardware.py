@@ -119,6 +119,7 @@ class Counted:
 def test_dask_sends_a_shared_input_to_each_worker_once(cluster, tmp_path):
     executor = cluster.get_executor()
     shared = workers.Shared(Counted(tmp_path))
+    cluster.amm.stop()  # every two seconds, it drops the copies that no task is waiting for
     for _ in range(3):
         assert workers.map_on(executor, hasattr, [(shared, "folder")] * 40) == [True] * 40
     assert len(list(tmp_path.iterdir())) <= 2
