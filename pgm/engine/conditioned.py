@@ -43,17 +43,17 @@ class ConditionedModel:
         """A view of one table."""
         (sizes, scopes), hard = self.skeleton, self.evidence.hard
         scope = row(scopes, table).tolist()
-        start, stop = self.stored.starts[table : table + 2]
-        logs = logs_of(self.stored)[start:stop].reshape(sizes[scope])
+        start, shape = self.stored.places[table], sizes[scope]
+        logs = logs_of(self.stored)[start : start + shape.prod()].reshape(shape)
         place = [hard.get(variable, slice(None)) for variable in scope]
         return ClampedTable([each for each in scope if each not in hard], logs[(*place, ...)])
 
     def logs_for(self, inputs: Inputs) -> tuple[Floats, Ints]:
         """One array of logs for all of a task's inputs, and where each starts in it."""
         stored, evidence = self.stored, self.evidence
-        starts = stored.starts[:-1].take(inputs.sources, mode="wrap")
+        starts = stored.places.take(inputs.sources, mode="wrap")
         weight_starts = starts_of(self.skeleton.sizes[list(evidence.weighted)])[:-1]
-        starts[inputs.sources == PER_RUN] = stored.starts[-1] + weight_starts
+        starts[inputs.sources == PER_RUN] = len(logs_of(stored)) + weight_starts
         logs = np.concatenate([logs_of(stored), evidence.log_weights])
         return logs, starts + inputs.shifts(evidence.states)
 
@@ -100,7 +100,7 @@ class ConditionedModel:
         (sizes, scopes), states = self.skeleton, self.completed(states)
         strides = strides_of(Ragged(scopes.starts, sizes[scopes.items]))
         offsets = np.diff(starts_of(states[scopes.items] * strides)[scopes.starts])
-        entries = logs_of(self.stored)[self.stored.starts[:-2] + offsets]
+        entries = logs_of(self.stored)[self.stored.places[:-1] + offsets]
         return self.log_likelihood(states) + float(entries.sum())
 
 

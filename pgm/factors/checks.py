@@ -1,8 +1,10 @@
 """Checks on the numbers that users give, with messages that name the entry at fault."""
 
 import math
+import zlib
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +16,9 @@ from pgm.runtime.ragged import Floats
 
 MOST_ENTRIES = 2**29  # of one Factor: 4 GB
 MOST_AXES = 64  # NumPy's limit
+
+_WORTH_SHARING = range(64, 2**20)  # entries
+_IN_USE: WeakValueDictionary[tuple[tuple[int, ...], int], Floats] = WeakValueDictionary()
 
 
 def checked_variables(variables: Variable | Sequence[Variable]) -> tuple[Variable, ...]:
@@ -62,6 +67,15 @@ def frozen(table: ArrayLike) -> Floats:
     array = np.asarray(table, order="C")
     array.setflags(write=False)
     return array
+
+
+def interned(table: Floats) -> Floats:
+    """The same table, read-only, or an equal one that a factor already holds."""
+    table = frozen(table)
+    if table.size not in _WORTH_SHARING:
+        return table
+    known = _IN_USE.setdefault((table.shape, zlib.crc32(table.data)), table)
+    return known if known is table or np.array_equal(known, table) else table
 
 
 def checked_table(

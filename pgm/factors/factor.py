@@ -12,7 +12,14 @@ from pgm.engine.arrays import Labelled, contract, spread
 from pgm.engine.semirings import MAX_PRODUCT, SUM_PRODUCT, Semiring
 from pgm.errors import InvalidModel, InvalidQuestion
 from pgm.factors.aligning import spell
-from pgm.factors.checks import checked_shape, checked_table, checked_variables, describe, frozen
+from pgm.factors.checks import (
+    checked_shape,
+    checked_table,
+    checked_variables,
+    describe,
+    frozen,
+    interned,
+)
 from pgm.factors.display import as_html, as_text, rows_of
 from pgm.factors.variable import (
     Name,
@@ -51,14 +58,14 @@ class Factor:
 
     def __init__(self, variables: Variable | Sequence[Variable], values: Entries) -> None:
         self._variables = checked_variables(variables)
-        self._table = frozen(checked_table(self._variables, values, in_logs=False))
+        self._table = interned(checked_table(self._variables, values, in_logs=False))
         self._in_logs = False
 
     @staticmethod
     def from_log(variables: Variable | Sequence[Variable], log_values: Entries) -> "Factor":
         """A factor from natural logs; -inf is zero."""
         scope = checked_variables(variables)
-        return adopt(scope, checked_table(scope, log_values, in_logs=True), in_logs=True)
+        return wrap(scope, interned(checked_table(scope, log_values, in_logs=True)), in_logs=True)
 
     @staticmethod
     def from_function(

@@ -1,6 +1,5 @@
 """Many factors of one shape, held as arrays until someone wants them one by one."""
 
-import math
 from collections.abc import Iterator, Mapping
 from itertools import combinations, repeat
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from pgm.errors import InvalidModel, TooLarge
 from pgm.factors.aligning import carries_labels, labels_along
-from pgm.factors.checks import MOST_ENTRIES, as_floats, checked_table, checked_variables
+from pgm.factors.checks import MOST_ENTRIES, as_floats, checked_table, checked_variables, frozen
 from pgm.factors.factor import Factor, stored_form, wrap
 from pgm.factors.variable import Name, Variable, like
 from pgm.runtime.ragged import Floats, Ints
@@ -19,22 +18,24 @@ from pgm.runtime.ragged import Floats, Ints
 class FactorBlock(NamedTuple):
     variables: list[Variable]
     scopes: Ints  # a row a factor, of positions in `variables`
-    tables: Floats  # one a factor
+    tables: Floats  # one a factor along a first axis, or without that axis one for all
     in_logs: bool
 
     @classmethod
     def of(cls, factor: Factor) -> "FactorBlock":
         table, in_logs = stored_form(factor)
-        return cls(
-            list(factor.variables), np.arange(len(factor.variables))[None], table[None], in_logs
-        )
+        return cls(list(factor.variables), np.arange(len(factor.variables))[None], table, in_logs)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one table."""
+        return self.tables.shape[self.tables.ndim - self.scopes.shape[1] :]
 
     def factors(self) -> Iterator[Factor]:
         scopes = map(tuple, np.fromiter(self.variables, object)[self.scopes].tolist())
-        # read-only.
-        return map(
-            wrap, scopes, np.broadcast_to(self.tables, self.tables.shape), repeat(self.in_logs)
-        )
+        tables = frozen(self.tables)
+        each = repeat(tables) if tables.shape == self.shape else tables
+        return map(wrap, scopes, each, repeat(self.in_logs))
 
 
 def read_block(
@@ -55,7 +56,7 @@ def read_block(
             f"or {n:,} such tables, "
             f"not the shape {values.shape}"
         )
-    if n * math.prod(shape) > MOST_ENTRIES:
+    if values.size > MOST_ENTRIES:
         raise TooLarge(
             f"{n:,} factors of the shape {shape} pass the limit of {MOST_ENTRIES:,} entries"
         )
@@ -67,18 +68,16 @@ def read_block(
         for name, size in zip(names, sizes.tolist(), strict=True)
     ]
     sizes = np.fromiter((len(each.states) for each in variables), np.int64, len(names))
-    values = np.broadcast_to(values, (n, *shape))
     is_wrong = (sizes[rows] != shape).any(axis=1)
-    is_wrong |= ~((values >= (-np.inf if in_logs else 0.0)) & (values < np.inf)).reshape(n, -1).all(
-        axis=1
-    )
+    is_valid = (values >= (-np.inf if in_logs else 0.0)) & (values < np.inf)
+    is_wrong |= ~is_valid.all(axis=tuple(range(-arity, 0)))
     for one, other in combinations(rows.T, 2):
         is_wrong |= one == other
     if is_wrong.any():  # the checks of a single factor say what is wrong with it
         row = int(is_wrong.argmax())
         checked_table(
             checked_variables([variables[each] for each in rows[row]]),
-            values[row],
+            np.broadcast_to(values, (n, *shape))[row],
             in_logs,
             f"factor {row}",
         )

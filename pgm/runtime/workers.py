@@ -1,7 +1,7 @@
 """Tasks on someone else's executor.
 
-Dask holds a large input as a future, so that a worker's tasks share one copy, which is made again if
-a worker is lost. Any other executor is given the input with every task.
+Dask holds a large input as a future, so that a worker's tasks share one copy, which is made again
+if a worker is lost. Any other executor is given the input with every task.
 """
 
 import math

@@ -14,7 +14,7 @@ import numpy as np
 
 from pgm.engine.numerics import SAFE_PRODUCT
 from pgm.engine.semirings import LOG_MAX, LOG_SUM, PLAIN_SUM, add, log_of, multiply, zero
-from pgm.engine.tables import PackedTables
+from pgm.engine.tables import PackedTables, logs_of
 from pgm.runtime.jit import helper
 from pgm.runtime.lanes import part
 from pgm.runtime.ragged import Floats, Ints, Ragged
@@ -54,8 +54,8 @@ def update(graph: MessageGraph, state: Beliefs, table: int, damping: float) -> f
     for edge in range(first, last):
         shift += _cavity(graph, state, edge, _of_edge(graph, cavities, edge, base))
     spread = 0.0 if state.maximise else _spread(graph, cavities, first, last)
-    stored, start = graph.stored, graph.stored.starts[table]
-    logs = part(stored.entries, stored.starts[-1] + start, stored.starts[table + 1] - start)
+    stored, start = graph.stored, graph.stored.places[table]
+    logs = part(logs_of(stored), start, stored.starts[table + 1] - stored.starts[table])
     if state.maximise:
         log_total = _contract(
             LOG_MAX, graph, first, last, logs, cavities, sent, state.scratch[work:]

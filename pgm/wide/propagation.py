@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm.engine.tables import PackedTables, logs_of
+from pgm.engine.tables import PackedTables, logs_of, over_each_table
 from pgm.engine.task import Skeleton
 from pgm.runtime.jit import helper, kernel
 from pgm.runtime.progress import Progress
@@ -49,19 +49,20 @@ class Loopy:
         n_parts = search(scopes, self.schedule, np.zeros(n_tables + len(sizes), np.bool_))
         self.is_forest = len(scopes.items) == len(sizes) + np.count_nonzero(~is_constant) - n_parts
         self.has_zero_constant = bool(
-            (logs_of(stored)[stored.starts[:-2][is_constant]] == -np.inf).any()
+            (logs_of(stored)[stored.places[:-1][is_constant]] == -np.inf).any()
         )
         n_copies = 3 + np.bincount(owners, sizes[scopes.items] == 1, n_tables)
         n_states = np.diff(self.graph.edge_starts[scopes.starts])
         self.room = int((n_copies * np.diff(stored.starts[:-1]) + 2 * n_states).max(initial=0))
         # No message on a tree spans more than all the tables do together.
-        self.span = _span_of(logs_of(stored), stored.starts) + float(np.log(sizes).sum())
+        self.span = _span_of(stored) + float(np.log(sizes).sum())
 
 
-def _span_of(logs: Floats, starts: Ints) -> float:
-    """The sum over some tables of their greatest log less their least finite one."""
-    lows = np.minimum.reduceat(np.where(logs > -np.inf, logs, np.inf), starts[:-1])
-    return float(np.maximum(np.maximum.reduceat(logs, starts[:-1]) - lows, 0.0).sum())
+def _span_of(stored: PackedTables) -> float:
+    """The sum over the tables of their greatest log less their least finite one."""
+    logs = logs_of(stored)
+    lows = over_each_table(stored, np.minimum, np.where(logs > -np.inf, logs, np.inf))
+    return float(np.maximum(over_each_table(stored, np.maximum, logs) - lows, 0.0).sum())
 
 
 class Propagation:

@@ -27,7 +27,7 @@ def run_on_arrays(plan: Plan, stored: PackedTables, semiring: Semiring) -> NDArr
             * logs.itemsize
         )
         view = as_strided(
-            logs[stored.starts[:-1][inputs.sources[table]] :], sizes[scopes[table]], strides
+            logs[stored.places[inputs.sources[table]] :], sizes[scopes[table]], strides
         )
         return arrays.Labelled(np.asarray(semiring.from_log(view.copy())), scopes[table])
 

@@ -37,7 +37,7 @@ class Workspace(NamedTuple):
 def operand(stored: PackedTables, space: Workspace, table: int, semiring: int) -> Floats:
     """The entries of a table that a step in this semiring reads, from the first one on."""
     is_view = int(space.lengths[table] == 0)
-    shift = is_view * (semiring != PLAIN_SUM) * stored.starts[-1]
+    shift = is_view * (semiring != PLAIN_SUM) * (len(stored.entries) >> 1)
     return rest(stored.entries if is_view else space.buffer, space.offsets[table] + shift)
 
 

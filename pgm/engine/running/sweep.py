@@ -97,7 +97,7 @@ def _load(
             space.log_scales[table] = 0.0
             rescale(space, table)
         else:
-            space.offsets[table] = stored.starts[source if source >= 0 else source - 1]
+            space.offsets[table] = stored.places[source]
             space.log_scales[table] = stored.log_scales[source]
             space.floors[table], space.ceilings[table] = stored.floors[source], 1.0
     tables, observations, strides = program.clamps

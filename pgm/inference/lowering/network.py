@@ -1,5 +1,6 @@
 """A model frozen into the engine's integers."""
 
+import math
 from collections.abc import Iterable
 from functools import cached_property
 from typing import cast
@@ -8,7 +9,7 @@ import numpy as np
 
 from pgm.engine.conditioned import ConditionedModel
 from pgm.engine.evidence import Evidence
-from pgm.engine.tables import PackedTables, logs_of, pack, pack_flat
+from pgm.engine.tables import PackedTables, logs_of, over_each_table, pack, pack_stacks
 from pgm.engine.task import Skeleton
 from pgm.factors.factor import Factor, stored_form
 from pgm.factors.variable import Name, Variable, as_names, unknown_variable
@@ -72,9 +73,9 @@ class Network:
             starts_of(np.repeat([each.shape[1] for each in items], counts)),
             np.concatenate(items, axis=None),
         )
-        lengths = np.repeat([each.tables[0].size for each in blocks], counts)
-        in_logs = np.repeat([each.in_logs for each in blocks], counts)
-        return scopes, pack_flat([each.tables for each in blocks], lengths, in_logs)
+        lengths = ints([math.prod(each.shape) for each in blocks])
+        stacks, in_logs = [each.tables for each in blocks], [each.in_logs for each in blocks]
+        return scopes, pack_stacks(stacks, in_logs, lengths, ints(counts))
 
     @cached_property
     def factors(self) -> list[Factor]:
@@ -153,6 +154,6 @@ class Network:
 
     @cached_property
     def tables_with_zeros(self) -> list[int]:
-        lowest = np.minimum.reduceat(logs_of(self.stored), self.stored.starts[:-1])
+        lowest = over_each_table(self.stored, np.minimum, logs_of(self.stored))
         tables: list[int] = (lowest == -np.inf).nonzero()[0].tolist()
         return tables

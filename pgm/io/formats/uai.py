@@ -10,7 +10,7 @@ import numpy as np
 
 from pgm.cases.text import FilePath
 from pgm.errors import FormatError, InvalidModel, warn_caller
-from pgm.factors.checks import MOST_AXES
+from pgm.factors.checks import MOST_AXES, interned
 from pgm.factors.factor import Factor, adopt, fits_floats
 from pgm.factors.variable import MOST_STATES, Variable
 from pgm.io.extremes import SMALLEST, exact, factor_of, may_have_extremes
@@ -66,7 +66,7 @@ class _Words:
             if (lowest < SMALLEST or highest == np.inf) and self._may_have_extremes:
                 return factor_of(scope, np.array(list(map(exact, words)), object).reshape(shape))
             if lowest >= 0.0 and highest < np.inf:
-                return adopt(scope, values.reshape(shape))
+                return adopt(scope, interned(values.reshape(shape)))
         bad = next((at for at, word in enumerate(words) if not _is_entry(word)), 0)
         raise self.error(
             f"{what} needs finite numbers that are not negative, not {words[bad][:30]!r}",
