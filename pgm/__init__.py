@@ -24,6 +24,7 @@ _HOMES = {
         "MissingExtra",
         "PGMError",
         "TooLarge",
+        "Interrupted",
         "UnknownName",
     ],
     "factors.factor": ["Factor"],
@@ -49,6 +50,7 @@ _HOMES = {
         "Explanation",
         "FitReport",
         "Marginals",
+        "SearchReport",
         "Tightening",
     ],
     "taggers.evaluation": ["Evaluation"],
@@ -71,6 +73,7 @@ if TYPE_CHECKING:
     from pgm.engine.semirings import Semiring as Semiring
     from pgm.errors import FormatError as FormatError
     from pgm.errors import ImpossibleEvidence as ImpossibleEvidence
+    from pgm.errors import Interrupted as Interrupted
     from pgm.errors import InvalidModel as InvalidModel
     from pgm.errors import InvalidQuestion as InvalidQuestion
     from pgm.errors import MissingExtra as MissingExtra
@@ -108,6 +111,7 @@ if TYPE_CHECKING:
     from pgm.results import Explanation as Explanation
     from pgm.results import FitReport as FitReport
     from pgm.results import Marginals as Marginals
+    from pgm.results import SearchReport as SearchReport
     from pgm.results import Tightening as Tightening
     from pgm.taggers.evaluation import Evaluation as Evaluation
     from pgm.taggers.hmm_tagger import HMMTagger as HMMTagger

@@ -39,6 +39,17 @@ class TooLarge(PGMError):
     """A job needs more memory or work than its limit allows."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a search for the argmax. `best` is the Explanation that it had reached."""
+
+    def __init__(self, best: Any) -> None:
+        super().__init__()
+        self.best = best
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Interrupted, (self.best,)
+
+
 class FormatError(PGMError, ValueError):
     """A file cannot be read. The message names the place."""
 

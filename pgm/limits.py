@@ -10,9 +10,9 @@ from pgm.runtime.machine import memory_bytes
 USUAL_MEMORY = min(4e9, memory_bytes() / 2)  # bytes
 MAX_WORK = 1e12
 WAYS_OUT = (
-    "observe more variables, ask about fewer, or try another order; for one case's marginals, "
-    "argmax or log Z, you can approximate with pgm.LoopyBP or pgm.MiniBucket "
-    "(pgm query --method loopy-bp or mini-bucket)"
+    "observe more variables, ask about fewer, or try another order; for one case, "
+    "argmax(time_limit=seconds) gives the best that it finds, and pgm.LoopyBP or pgm.MiniBucket "
+    "approximate marginals and log Z (pgm query --time-limit, or --method loopy-bp or mini-bucket)"
 )
 
 Memory: TypeAlias = float | str | None

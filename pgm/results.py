@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pgm.errors import listing
+from pgm.errors import TooLarge, listing
 from pgm.factors.factor import Factor
 from pgm.factors.variable import Name, State
 from pgm.runtime.ragged import Floats
@@ -62,7 +62,23 @@ class Tightening:
         )
 
 
-Diagnostics: TypeAlias = Convergence | Tightening
+@dataclass(frozen=True)
+class SearchReport:
+    """How a search for the argmax went.
+
+    `proven` says that no assignment is better. `score_is_exact` is false only where even the sum
+    over the variables that were not asked about is too wide: `log_score` is then a lower bound.
+    """
+
+    proven: bool
+    score_is_exact: bool = True
+
+    def __repr__(self) -> str:
+        outcome = "proven to be the best" if self.proven else "the best found, and not proven"
+        return f"<{outcome}{'' if self.score_is_exact else '; its score is a lower bound'}>"
+
+
+Diagnostics: TypeAlias = Convergence | Tightening | SearchReport
 
 
 @dataclass(frozen=True)
@@ -113,7 +129,7 @@ class Explanation(Generic[A, S]):
     `log_score` is the log of its unnormalised weight, evidence included: in a DGM,
     log P(assignment, evidence). `log_probability` is log P(assignment | evidence); it needs log Z,
     which is computed when first read. A graph's assignment is a dict and a chain's an array; a
-    batch has arrays of scores. From an approximate engine, `report` says how that went.
+    batch has arrays of scores. From a search or an approximate engine, `report` says how that went.
 
     As a type it is `Explanation[assignment, score]`.
     """
@@ -134,7 +150,7 @@ class Explanation(Generic[A, S]):
 
     @property
     def gap(self) -> float:
-        """How much better than `log_score` an assignment could be: zero from an exact engine."""
+        """How much better than `log_score` an assignment could be: zero when it is proven."""
         bound, score = np.asarray(self.upper_bound), np.asarray(self.log_score)
         return 0.0 if np.array_equal(bound, score) else float(bound - score)
 
@@ -152,8 +168,13 @@ class Explanation(Generic[A, S]):
         return numbers
 
     def __getstate__(self) -> dict[str, Any]:
-        names = ("assignment", "log_score", "upper_bound", "report", "log_probability")
-        return {name: getattr(self, name) for name in names}
+        """The model stays behind, so the probability is worked out now."""
+        names = ("assignment", "log_score", "upper_bound", "report")
+        state = {name: getattr(self, name) for name in names}
+        try:
+            return state | {"log_probability": self.log_probability}
+        except TooLarge as error:
+            return state | {"_log_partition": partial(_refuse, str(error))}
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Explanation):
@@ -170,6 +191,10 @@ GraphExplanation: TypeAlias = Explanation[dict[Name, State], float]
 BatchExplanation: TypeAlias = Explanation[dict[Name, NDArray[Any]], Floats]
 # Its score is a float, or with `lengths` an array.
 PathExplanation: TypeAlias = Explanation[NDArray[Any], Any]
+
+
+def _refuse(reason: str) -> None:
+    raise TooLarge(reason)
 
 
 def _same(one: Any, other: Any) -> bool:

@@ -22,6 +22,18 @@ class Tuning:
     least_sliced = 0  # variables to slice even in a plan that fits
     checkpoint_entries = 0.0  # to recompute subtrees of this size even in a plan that fits
 
+    # Searching for an argmax
+    narrowness = 1.0  # scales the work of a plan that is run without a search
+    most_search_effort = 3.5e9  # without a time limit: about six seconds
+    largest_cheap_bucket = 8  # entries; those of up to this size are eliminated before any bound
+    eliminates_parts = True  # by the engine, when they are narrow
+    cuts_graphs = True
+    first_round_effort = 1e6
+    least_sweeps = 4  # in a round
+    effort_worth_improving = 3e7
+    sweep_effort_worth_threads = 3e6
+    states_worth_thinning = 50_000
+
     # Running
     contraction_method: int | None = None  # for every step that it can run, or else the quickest
     cycles_worth_threads = 6e5

@@ -20,7 +20,10 @@ _EXACT, _CHAINS = ["engine.planning", "engine.running"], ["engine.chain", "chain
 
 # For each kind of work, a module that imports all its kernels, and the folders that hold them.
 WORK = {
-    "exact": ("inference.variable_elimination", _EXACT),
+    "exact": (
+        "inference.variable_elimination",
+        [*_EXACT, "wide.search", "wide.bounding", "wide.splitting"],
+    ),
     "approximate": ("inference.loopy_bp inference.mini_bucket", [*_EXACT, "wide"]),
     "chains": ("chains.hmm", _CHAINS),
     "taggers": ("chains.hmm taggers.loglinear", [*_CHAINS, "taggers"]),

@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -25,6 +26,21 @@ def uai_answers(instance):
     log10_z = float((DATA / f"uai/{instance}.uai.PR").read_text().split()[1])
     words = iter((DATA / f"uai/{instance}.uai.MAR").read_text().split()[2:])
     return log10_z, np.array([float(next(words)) for size in words for _ in range(int(size))])
+
+
+class BestKnown(NamedTuple):
+    log_score: float
+    is_optimum: bool
+    toulbar2_proves: bool
+
+
+def best_known():
+    """For each instance of the competition's MAP track."""
+    lines = (DATA / "uai_argmax/best.tsv").read_text().splitlines() if DATA.is_dir() else []
+    return {
+        name: BestKnown(float(score), is_optimum == "yes", proves == "yes")
+        for name, score, is_optimum, _, proves, _ in map(str.split, lines[1:])
+    }
 
 
 def corpus(name):

@@ -4,6 +4,19 @@ from pgm.engine.planning.methods import DIRECT, TILED
 
 THREADED = {"cycles_worth_threads": 0, "cycles_per_call": 60}
 
+# Every argmax is searched, and in rounds so short that each of the search's moves has its turn.
+SEARCHED = {
+    "narrowness": 0.0,
+    "first_round_effort": 3e4,
+    "most_search_effort": 1e7,
+    "least_sweeps": 1,
+    "effort_worth_improving": 0.0,
+    "states_worth_thinning": 0,
+    "sweep_effort_worth_threads": 0.0,
+}
+BRANCHING = {"narrowness": 0.0, "least_sweeps": 1, "largest_cheap_bucket": 0}
+BRANCHING |= {"eliminates_parts": False, "cuts_graphs": False, "most_search_effort": 1e7}
+
 
 def on_tensors(least_cycles):
     """Steps of this many cycles run on PyTorch, in small pieces. The least takes 102."""
@@ -25,5 +38,6 @@ PATHS = {
     "tiled, annealed": lambda: {"contraction_method": TILED, "shaking": 5.0},
     "sliced, recomputed": lambda: {"least_sliced": 2, "checkpoint_entries": 12},
     "simplified": lambda: {"work_worth_simplifying": 0},
+    "searched": lambda: SEARCHED,
     "partly on tensors": lambda: on_tensors(108),
 }

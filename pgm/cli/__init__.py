@@ -12,12 +12,12 @@ from importlib import import_module
 from typing import NoReturn
 
 from pgm import __version__
-from pgm.cli.options import connected
+from pgm.cli.options import INTERRUPTED, connected
 from pgm.errors import PGMError
 
 _COMMANDS = ["query", "plan", "check", "draw", "sample", "fit", "convert", "uai"]
 _COMMANDS += ["train", "tag", "score", "warm"]
-_ERROR, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+_ERROR, _PIPE_CLOSED = 2, 141
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return INTERRUPTED
     except OSError as error:
         _say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
     except MemoryError:

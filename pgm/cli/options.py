@@ -13,7 +13,7 @@ from pgm.cases.formulas import is_number
 from pgm.cases.rows import Reading
 from pgm.cli.notation import is_structure, read_structure, split_claim
 from pgm.engine.planning.greedy import HEURISTICS
-from pgm.errors import InvalidQuestion, extra
+from pgm.errors import Interrupted, InvalidQuestion, extra
 from pgm.factors.coding import GAP, USUAL_MARKS
 from pgm.factors.spelling import Labels
 from pgm.factors.variable import Name, State, unknown_variable
@@ -21,6 +21,9 @@ from pgm.io.files import load
 from pgm.io.formats.uai import load_evidence
 from pgm.limits import MAX_WORK
 from pgm.models.model import Model
+from pgm.results import GraphExplanation
+
+INTERRUPTED = 130  # the exit status that shells give for Ctrl-C
 
 _METHODS: dict[str, tuple[str, list[str]]] = {
     "exact": (
@@ -87,6 +90,9 @@ def add_methods(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--max-iterations", type=int, metavar="N", help="of an approximate method")
     parser.add_argument("--damping", type=float, help="of loopy-bp (default: rises as needed)")
+    parser.add_argument(
+        "--time-limit", type=float, metavar="SECONDS", help="for an argmax: the best found by then"
+    )
     parser.add_argument("--device", help="for the large steps of exact elimination, such as cuda")
     add_scheduler(parser)
 
@@ -189,7 +195,7 @@ class Typed:
     def names(self, texts: Iterable[str]) -> list[Name]:
         return [self.name(text) for text in texts]
 
-    def engine(self) -> Any:
+    def engine(self, most_work: float | None = None) -> Any:
         method = getattr(self._arguments, "method", "exact")
         kind, own = _METHODS[method]
         refuse(
@@ -198,6 +204,8 @@ class Typed:
             f"does not go with --method {method}",
         )
         settings = given_in(self._arguments, own)
+        if most_work is not None:
+            settings["max_work"] = min(most_work, settings.get("max_work", most_work))
         if "order" in settings:
             settings["order"] = self._order(settings["order"])
         if "jobs" in settings:
@@ -205,6 +213,21 @@ class Typed:
         if settings.pop("scheduler", None):
             settings["executor"] = self._arguments.executor
         return getattr(pgm, kind)(self.model, **settings)
+
+    def argmax(self, engine: Any, *question: Any, **evidence: Any) -> tuple[GraphExplanation, int]:
+        """With the exit status. After Ctrl-C, it is the best so far."""
+        if self._arguments.method != "exact":
+            refuse(
+                self._arguments,
+                ["time_limit"],
+                f"does not go with --method {self._arguments.method}",
+            )
+        try:
+            return engine.argmax(
+                *question, **evidence, **given_in(self._arguments, ["time_limit"])
+            ), 0
+        except Interrupted as interruption:
+            return interruption.best, INTERRUPTED
 
     def _order(self, text: str) -> str | list[Name]:
         if text in ("auto", *HEURISTICS) or not ("," in text or " " in text or text in self._names):

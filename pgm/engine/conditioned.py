@@ -95,13 +95,15 @@ class ConditionedModel:
         states[ints(self.evidence.observed)] = self.evidence.states
         return states
 
-    def log_score(self, states: Ints) -> float:
-        """The log weight of an assignment of all the unobserved variables."""
+    def log_score(self, states: Ints, tables: Ints | None = None) -> float:
+        """The log weight of an assignment of all the unobserved variables, or in these tables."""
         (sizes, scopes), states = self.skeleton, self.completed(states)
         strides = strides_of(Ragged(scopes.starts, sizes[scopes.items]))
         offsets = np.diff(starts_of(states[scopes.items] * strides)[scopes.starts])
         entries = logs_of(self.stored)[self.stored.places[:-1] + offsets]
-        return self.log_likelihood(states) + float(entries.sum())
+        return self.log_likelihood(states) + float(
+            (entries if tables is None else entries[tables]).sum()
+        )
 
 
 def among(live: list[Ints], table: ClampedTable) -> Floats:

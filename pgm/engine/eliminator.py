@@ -35,13 +35,14 @@ class Eliminator:
 
     def __init__(self, limits: Limits, hardware: Hardware) -> None:
         self.limits, self.hardware = limits, hardware
+        self.most_effort = FULL_EFFORT  # of making one plan
         self.jobs: OrderedDict[Hashable, Job] = OrderedDict()
         self._n_steps = 0
 
     def planned(self, key: Hashable, task: Task, strategy: Strategy, effort: float) -> Job:
         """The job that is kept under the key, made now if there is none."""
         if (job := self.jobs.get(key)) is None:
-            budget = Budget(self.limits, effort, self.hardware.n_jobs)
+            budget = Budget(self.limits, min(effort, self.most_effort), self.hardware.n_jobs)
             job = Job(make_plan(task, strategy, budget))
             self._make_room()
             self.jobs[key] = job

@@ -1,7 +1,7 @@
 """A model's tables, packed into the one buffer that every plan reads."""
 
 from collections.abc import Sequence
-from itertools import compress
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -49,15 +49,15 @@ def pack_stacks(
     packed = pack_flat(distinct, lengths.repeat(n_stored), are_logs.repeat(n_stored))
     tables = starts_of(n_stored)[firsts[same_as]].repeat(counts)
     tables += offsets_in(starts_of(counts)) % n_held.repeat(counts)
+    return shared_among(packed, tables)
+
+
+def shared_among(packed: PackedTables, tables: Ints) -> PackedTables:
+    """Tables that are these of the packed ones."""
     tables = np.append(tables, ONES)
     starts = starts_of(np.diff(packed.starts)[tables])
-    return PackedTables(
-        packed.entries,
-        packed.places[tables],
-        starts,
-        packed.log_scales[tables],
-        packed.floors[tables],
-    )
+    scales, floors = packed.log_scales[tables], packed.floors[tables]
+    return PackedTables(packed.entries, packed.places[tables], starts, scales, floors)
 
 
 def pack_flat(pieces: Sequence[Floats], lengths: Ints, in_logs: Bools) -> PackedTables:
@@ -68,24 +68,39 @@ def pack_flat(pieces: Sequence[Floats], lengths: Ints, in_logs: Bools) -> Packed
     entries = np.empty(2 * starts[-1])
     plain, logs = entries.reshape(2, -1)
     np.concatenate([*pieces, np.ones(1)], axis=None, out=plain)
+    log_scales, in_logs = np.empty(len(lengths)), np.append(in_logs, False)
+    changes = (in_logs[1:] != in_logs[:-1]).nonzero()[0] + 1
     with np.errstate(all="ignore"):
-        np.log(plain, out=logs)
-        # Dividing by a power of two rounds nothing.
-        exponents = np.frexp(np.maximum.reduceat(plain, firsts))[1]
-        log_scales = exponents * np.log(2.0)
-        given = plain.copy() if in_logs.any() else None
-        np.ldexp(plain, (-exponents).repeat(lengths), out=plain)
-        if given is not None:
-            logged = np.append(in_logs, False)
-            inside = logged.repeat(lengths)
-            logs[inside] = given[inside]
-            log_scales[logged] = np.nan_to_num(
-                np.maximum.reduceat(logs, firsts)[logged], neginf=0.0
-            )
-            plain[inside] = np.exp(logs - log_scales.repeat(lengths))[inside]
-    floors = np.minimum.reduceat(np.where(logs > -np.inf, plain, 1.0), firsts)
+        for first, last in pairwise([0, *changes.tolist(), len(lengths)]):
+            own = slice(starts[first], starts[last])
+            complete = _from_logs if in_logs[first] else _from_plain
+            log_scales[first:last] = complete(plain[own], logs[own], lengths[first:last])
+    has_zeros = logs.min() == -np.inf
+    floors = np.minimum.reduceat(
+        np.where(logs > -np.inf, plain, 1.0) if has_zeros else plain, firsts
+    )
     floors[floors < SAFE_PRODUCT] = 0.0
     return PackedTables(entries, firsts, starts, log_scales, floors)
+
+
+def _from_plain(plain: Floats, logs: Floats, lengths: Ints) -> Floats:
+    """Fill in the logs, scale each table, and return the log scales."""
+    np.log(plain, out=logs)
+    # Dividing by a power of two rounds nothing.
+    exponents = np.frexp(np.maximum.reduceat(plain, starts_of(lengths)[:-1]))[1]
+    np.ldexp(plain, (-exponents).repeat(lengths), out=plain)
+    log_scales: Floats = exponents * np.log(2.0)
+    return log_scales
+
+
+def _from_logs(plain: Floats, logs: Floats, lengths: Ints) -> Floats:
+    """As `_from_plain`, where what stands in `plain` is logs."""
+    logs[:] = plain
+    tops: Floats = np.maximum.reduceat(logs, starts_of(lengths)[:-1])
+    tops[tops == -np.inf] = 0.0
+    plain -= tops.repeat(lengths)
+    np.exp(plain, out=plain)
+    return tops
 
 
 @helper(inline=True)

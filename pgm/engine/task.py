@@ -62,6 +62,11 @@ class Task:
         return self.operators[-1] == MAX
 
     @property
+    def sums_anything(self) -> bool:
+        is_eliminated = (self.stages < KEPT) & (self.sizes > 1)
+        return not self.is_maximum(self.stages[is_eliminated]).all()
+
+    @property
     def is_outermost(self) -> Bools:
         """For each variable, whether it is in the last stage."""
         in_last: Bools = self.stages == len(self.operators) - 1

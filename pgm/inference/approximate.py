@@ -2,11 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from pgm.engine.conditioned import ConditionedModel
 from pgm.engine.evidence import Evidence
 from pgm.engine.numerics import normalised
 from pgm.errors import ImpossibleEvidence, InvalidQuestion, warn_caller
@@ -17,17 +16,10 @@ from pgm.inference.conflicts import explain_conflict
 from pgm.inference.lowering.findings import Given, Likelihood
 from pgm.inference.lowering.naming import named_marginals, named_states
 from pgm.inference.lowering.network import Network
+from pgm.inference.polishing import Guess
 from pgm.inference.questions import Asked
-from pgm.inference.solver import Solver
-from pgm.limits import read_limits
 from pgm.results import Diagnostics, Explanation, GraphExplanation, Marginals
-from pgm.runtime.ragged import Floats, Ints, Ragged, ints
-
-
-class Guess(NamedTuple):
-    states: Ints
-    log_score: float
-    upper_bound: float = math.inf
+from pgm.runtime.ragged import Floats, Ragged, ints
 
 
 class Approximation(Engine, ABC):
@@ -120,13 +112,3 @@ class Approximation(Engine, ABC):
             evidence,
             lambda part: part.log_constant == -math.inf or self._refutes(network, part),
         )
-
-
-def guess_at(network: Network, model: ConditionedModel, states: Ints) -> Guess:
-    """An assignment with its score, in which a gate's helpers are summed out."""
-    if len(network.variables) == network.n_visible:
-        return Guess(states, model.log_score(states))
-    visible = model.completed(states)[: network.n_visible]
-    seen = Evidence(dict(enumerate(visible.tolist())), {})
-    log_weight = Solver(network, "auto", read_limits()).log_partition(seen)
-    return Guess(states, model.log_likelihood(states) + log_weight)

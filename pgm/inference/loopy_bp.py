@@ -9,8 +9,9 @@ import numpy as np
 from pgm.arguments import checked_amount, checked_count
 from pgm.engine.evidence import Evidence
 from pgm.errors import InvalidQuestion, warn_caller
-from pgm.inference.approximate import Approximation, Guess, guess_at
+from pgm.inference.approximate import Approximation
 from pgm.inference.lowering.network import Network
+from pgm.inference.polishing import Guess, guess_at, polished
 from pgm.inference.questions import Asked
 from pgm.models.model import Model
 from pgm.results import Convergence
@@ -95,9 +96,11 @@ class LoopyBP(Approximation):
                 found.append(guess_at(network, network.conditioned_on(evidence), run.decoded()))
 
         report = self._finished(run, note)
-        return None if run.has_contradiction() else max(
-            found, key=lambda each: each.log_score
-        ), report
+        if run.has_contradiction():
+            return None, report
+        best = max(found, key=lambda each: each.log_score)
+        is_exact = _PREPARED[network].is_forest and len(network.variables) == network.n_visible
+        return best if is_exact else polished(network, evidence, best), report
 
     def _refutes(self, network: Network, evidence: Evidence) -> bool:
         run = self._started(network, evidence, False)

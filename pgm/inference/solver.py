@@ -4,9 +4,12 @@ import copy
 import math
 from functools import cached_property
 
+import numpy as np
+
 from pgm.engine.eliminator import Eliminator, Job
 from pgm.engine.evidence import Evidence
-from pgm.engine.planning.search import BRIEF_EFFORT
+from pgm.engine.inputs import inputs_of
+from pgm.engine.planning.search import BRIEF_EFFORT, beyond
 from pgm.engine.running.outcome import Outcome
 from pgm.engine.task import Task
 from pgm.errors import ImpossibleEvidence, TooLarge
@@ -20,6 +23,10 @@ from pgm.runtime.hardware import Hardware
 from pgm.runtime.workers import Shared
 from pgm.tuning import TUNING
 
+# In multiply-adds, about what a brief search costs.
+_LEAST_WIDE_WORK, _WORK_PER_AXIS, _WORK_PER_ENTRY = 2e6, 1e3, 30.0
+_MOST_VERDICTS = 512
+
 
 class Solver:
     """Keeps each plan for as long as only the observed states and the likelihoods change."""
@@ -31,12 +38,20 @@ class Solver:
         self.hardware = hardware or Hardware(device=TUNING.device)
         self.eliminator = Eliminator(limits, self.hardware)
         self._latest: tuple[Question | None, Job | None] = None, None
+        self._is_wide: dict[Question, bool] = {}
 
     def with_tables(self, network: Network) -> "Solver":
         """A solver that shares these plans, for a network of the same shape with other numbers."""
         other = copy.copy(self)
         other.network = network
         vars(other).pop("shared", None)
+        return other
+
+    def hurried(self, most_work: float, most_effort: float) -> "Solver":
+        """A solver with plans of its own, each made with no more effort and of no more work."""
+        limits = self.limits._replace(work=min(most_work, self.limits.work))
+        other = Solver(self.network, self.order, limits, self.hardware)
+        other.eliminator.most_effort = most_effort
         return other
 
     @cached_property
@@ -59,6 +74,19 @@ class Solver:
             return self.planned(question).plan.work
         except TooLarge:
             return math.inf
+
+    def is_wide(self, question: Question) -> bool:
+        """Whether a first plan would cost far more than a pass over the model does."""
+        if (verdict := self._is_wide.get(question)) is None:
+            task, n_entries = question.task(self.network), self.network.stored.starts[-1]
+            size = _WORK_PER_AXIS * len(task.skeleton.scopes.items) + _WORK_PER_ENTRY * n_entries
+            most_work = TUNING.narrowness * (_LEAST_WIDE_WORK + size)
+            is_small = np.log2(task.sizes).sum() < math.log2(1.0 + most_work) - 1.0
+            verdict = not is_small and len(beyond(task, inputs_of(task), most_work)) > 0
+            if len(self._is_wide) >= _MOST_VERDICTS:
+                self._is_wide.clear()
+            self._is_wide[question] = verdict
+        return verdict
 
     def job_for(self, question: Question, evidence: Evidence) -> Job:
         """The plain job, or if that is expensive, the better of it and a simplified one."""

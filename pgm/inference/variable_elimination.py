@@ -3,7 +3,6 @@
 from __future__ import annotations  # or naming np.random would import it
 
 from collections.abc import Mapping
-from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -37,6 +36,7 @@ from pgm.inference.questions.log_partition import LogPartitionQuestion
 from pgm.inference.questions.marginals import MarginalsQuestion
 from pgm.inference.questions.max_marginals import MaxMarginalsQuestion
 from pgm.inference.questions.sampling import SampleQuestion
+from pgm.inference.searching import best_assignments, deadline_after
 from pgm.inference.solver import Solver
 from pgm.limits import MAX_WORK, Memory, read_limits
 from pgm.models.model import Model
@@ -129,10 +129,24 @@ class VariableElimination(Engine):
         return solver.log_partition(evidence)
 
     def argmax(
-        self, names: Names = None, given: Given = None, likelihood: Likelihood = None
+        self,
+        names: Names = None,
+        given: Given = None,
+        likelihood: Likelihood = None,
+        *,
+        time_limit: float | None = None,
     ) -> GraphExplanation:
-        """The likeliest states of all unobserved variables, or of `names` with the rest summed."""
-        return self.top_k(1, names, given, likelihood)[0]
+        """The likeliest states of all unobserved variables, or of `names` with the rest summed.
+
+        A wide model is searched. The answer is proven, or else `TooLarge` comes after some seconds.
+        With `time_limit`, in seconds, the answer is the best found by then: no assignment scores
+        above its `upper_bound`, and its `gap` is zero if it is proven.
+        """
+        deadline = deadline_after(time_limit, self._order)
+        solver, asked, evidence = self._read(names, given, likelihood)
+        return best_assignments(
+            solver, ArgmaxQuestion.about(asked, evidence), evidence, 1, deadline
+        )[0]
 
     def top_k(
         self, k: int, names: Names = None, given: Given = None, likelihood: Likelihood = None
@@ -141,10 +155,7 @@ class VariableElimination(Engine):
         solver, asked, evidence = self._read(names, given, likelihood)
         question, k = ArgmaxQuestion.about(asked, evidence), checked_count(k, "k")
         question.check_room(k, solver.network, solver.limits)
-        log_partition = partial(solver.log_partition, evidence)
-        with solver.run_if_possible(question, evidence) as run:
-            shared = cache(log_partition) if k > 1 else log_partition
-            return question.answer(run, solver.network, evidence, k, shared)
+        return best_assignments(solver, question, evidence, k)
 
     def max_marginals(
         self, names: Names = None, given: Given = None, likelihood: Likelihood = None
@@ -280,7 +291,10 @@ class VariableElimination(Engine):
         given: Given = None,
         likelihood: Likelihood = None,
     ) -> PlanReport:
-        """How the method called `question` would answer, and at what cost. Nothing is run."""
+        """How the method called `question` would answer, and at what cost. Nothing is run.
+
+        For an argmax this is the plan without a search, which may need far less.
+        """
         if (kind := _PLANNED.get(question)) is None:
             raise InvalidQuestion(
                 f"no question is called {question!r}; the questions are {listing(_PLANNED)}"

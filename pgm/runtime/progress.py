@@ -28,6 +28,11 @@ class Progress:
         elif time.monotonic() >= self._due and not Progress._is_showing and is_watched():
             self._show()
 
+    def tell(self, news: str) -> None:
+        """Beside the bar, if it shows."""
+        if self._bar is not None:
+            self._bar.set_postfix_str(news)
+
     def _show(self) -> None:
         import shutil
 
@@ -39,7 +44,7 @@ class Progress:
             desc=f"pgm {self._doing}",
             total=1.001 * self._total,  # so that rounding never passes it
             initial=self._done,
-            bar_format="{l_bar}{bar}| {remaining} left",
+            bar_format="{l_bar}{bar}| {remaining} left{postfix}",
             ncols=min(size.columns - 1, 80),
             nrows=size.lines,
             leave=False,

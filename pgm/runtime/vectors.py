@@ -103,6 +103,20 @@ def extremes(values: Floats, nothing: float) -> tuple[float, float]:
     return low, high
 
 
+@helper(inline=True, uncompiled=lambda values: max(values.tolist()))
+def maximum(values: Floats) -> float:
+    top, n_vectorised = -math.inf, 0
+    if len(values) >= 2 * WIDTH:
+        tops, n_vectorised = splat(top), len(values) - len(values) % WIDTH
+        for position in range(0, n_vectorised, WIDTH):
+            tops = max_with_sum(tops, load(values, position), splat(0.0))
+        for position in range(WIDTH):
+            top = max(top, lane(tops, position))
+    for position in range(n_vectorised, len(values)):
+        top = max(top, values[np.uint64(position)])
+    return top
+
+
 @helper(uncompiled=lambda values: int(values.argmax()))
 def greatest(values: Floats) -> int:
     """The position of the first greatest value."""

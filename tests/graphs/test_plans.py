@@ -99,7 +99,7 @@ def test_peak_bytes_is_what_a_run_takes(question, tune):
     ve = VE(grid(17, 20))
     getattr(VE(grid(6, 6)), question)()
     plan = ve.plan(question)
-    tune(spare_workspaces=0)
+    tune(spare_workspaces=0, narrowness=1e6)
     tracemalloc.start()
     getattr(ve, question)()
     peak = tracemalloc.get_traced_memory()[1]

@@ -3,15 +3,18 @@
 import json
 import math
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
 from pgm.cli import options
 from pgm.cli.csv_output import answer_rows
+from pgm.cli.explanations import shown
 from pgm.errors import InvalidQuestion
 from pgm.factors.display import columns, number_text
 from pgm.factors.factor import Factor, stored_form
-from pgm.results import GraphExplanation
+
+_CHEAP_WORK = 1e9  # multiply-adds
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -62,7 +65,9 @@ def add_questions(parser: ArgumentParser) -> Any:
     return choice
 
 
-def run(arguments: Namespace) -> None:
+def run(arguments: Namespace) -> int:
+    if arguments.question != "argmax" or arguments.rows:
+        options.refuse(arguments, ["time_limit"], "goes with --argmax, for one case")
     is_plain = not (
         arguments.rows
         or arguments.rank
@@ -87,17 +92,18 @@ def run(arguments: Namespace) -> None:
                 "--rows goes with marginals, --argmax or --log-partition, and writes CSV"
             )
         answer_rows(arguments)
-        return
+        return 0
     options.refuse(arguments, ["output", *options.CASE_OPTIONS], "goes with --rows")
     typed = options.Typed(arguments)
     engine = typed.engine()
     evidence = typed.evidence()
     names = typed.names(arguments.names) or None
     data: dict[str, Any]
+    status = 0
     if arguments.top is not None:
         best = engine.top_k(arguments.top, names, **evidence)
-        data = {"top": list(map(_explanation_data, best))}
-        text = "\n\n".join(map(_explanation_text, best))
+        each = shown(best, _cheap_log_partition(typed, evidence))
+        data, text = {"top": [own for own, _ in each]}, "\n\n".join(own for _, own in each)
     elif arguments.rank:
         if names is None:
             raise InvalidQuestion("--rank needs the name of what you want to learn about")
@@ -107,24 +113,11 @@ def run(arguments: Namespace) -> None:
         data = {"information": gains}
         text = columns([[name, f"{gain:.6f} nats"] for name, gain in gains.items()])
     elif arguments.question == "argmax":
-        explanation = engine.argmax(names, **evidence)
-        if arguments.method == "exact":
-            data = _explanation_data(explanation)
-            text = _explanation_text(explanation)
-        else:  # its probability would be a second approximation
-            scores = {
-                name: getattr(explanation, name) for name in ("log_score", "upper_bound", "gap")
-            }
-            data = {
-                "assignment": {str(name): state for name, state in explanation.assignment.items()},
-                **scores,
-            }
-            text = columns(
-                [[str(name), str(state)] for name, state in explanation.assignment.items()]
-            )
-            text += "\n" + ", ".join(
-                f"{name.replace('_', ' ')} {value:.6g}" for name, value in scores.items()
-            )
+        explanation, status = typed.argmax(engine, names, **evidence)
+        data, text = shown(
+            [explanation],
+            None if arguments.time_limit or status else _cheap_log_partition(typed, evidence),
+        )[0]
     elif arguments.question == "log_partition":
         log_z = engine.log_partition(**evidence)
         data, text = {"log_partition": log_z}, f"{log_z:.10g}"
@@ -136,6 +129,7 @@ def run(arguments: Namespace) -> None:
         data |= {"method": arguments.method, "report": asdict(engine.report)}
         text += f"\n{arguments.method}: {repr(engine.report).strip('<>')}"
     print(json.dumps(_without_infinities(data), indent=2) if arguments.json else text)
+    return status
 
 
 def _without_infinities(data: Any) -> Any:
@@ -176,16 +170,6 @@ def _joint(factor: Factor) -> tuple[dict[str, Any], str]:
     return data, columns([[*map(str, factor.names), "probability"], *rows])
 
 
-def _explanation_data(best: GraphExplanation) -> dict[str, Any]:
-    assignment = {str(name): state for name, state in best.assignment.items()}
-    return {
-        "assignment": assignment,
-        "log_score": best.log_score,
-        "log_probability": best.log_probability,
-    }
-
-
-def _explanation_text(best: GraphExplanation) -> str:
-    states = columns([[str(name), str(state)] for name, state in best.assignment.items()])
-    probability = number_text(best.log_probability, True)
-    return f"{states}\nprobability {probability}, log score {best.log_score:.6g}".lstrip()
+def _cheap_log_partition(typed: options.Typed, evidence: dict[str, Any]) -> Callable[[], float]:
+    """A search can take far less than log Z does, and its answer should not wait long for that."""
+    return lambda: float(typed.engine(most_work=_CHEAP_WORK).log_partition(**evidence))

@@ -1,10 +1,12 @@
 """Solve a task of the UAI inference competitions, and print its result format."""
 
 import math
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from pgm.cli import options
+from pgm.cli.explanations import scores_text
 from pgm.errors import InvalidQuestion
 from pgm.io.formats.uai import load_query
 
@@ -22,13 +24,16 @@ def configure(parser: ArgumentParser) -> None:
     options.add_methods(parser)
 
 
-def run(arguments: Namespace) -> None:
+def run(arguments: Namespace) -> int:
+    if arguments.task in ("PR", "MAR"):
+        options.refuse(arguments, ["time_limit"], "goes with --task MAP, MPE or MMAP")
     if arguments.task != "MMAP":
         options.refuse(arguments, ["query"], "goes with --task MMAP")
     typed = options.Typed(arguments)
     engine, given = typed.engine(), typed.observations_in(arguments.evidence)
     variables = list(typed.model.variables.values())
     solution: list[float]
+    status = 0
     if arguments.task == "PR":
         solution = [engine.log_partition(given) / math.log(10)]
     elif arguments.task == "MAR":
@@ -38,15 +43,17 @@ def run(arguments: Namespace) -> None:
     else:
         is_marginal = arguments.task == "MMAP"
         asked = _query(arguments, len(variables)) if is_marginal else range(len(variables))
-        states = (
-            given | engine.argmax([variables[number].name for number in asked], given).assignment
-        )
+        best, status = typed.argmax(engine, [variables[number].name for number in asked], given)
+        if best.gap and arguments.method == "exact":  # the format has no place for it
+            print(f"pgm: {repr(best.report).strip('<>')}: {scores_text(best)}", file=sys.stderr)
+        states = given | best.assignment
         solution = [len(asked)]
         for number in asked:
             position = variables[number].index(states[variables[number].name])
             solution += [number, position] if is_marginal else [position]
     print(arguments.task)
     print(*solution)
+    return status
 
 
 def _query(arguments: Namespace, n_variables: int) -> list[int]:

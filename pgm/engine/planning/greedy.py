@@ -41,8 +41,10 @@ class _InteractionGraph(NamedTuple):
 
 
 @kernel(2.4, allocates=True)
-def greedy_order(scopes: Ragged, sizes: Ints, stages: Ints, heuristic: int, noise: Floats) -> Ints:
-    """Stage by stage; cut short if a table would be hopelessly large.
+def greedy_order(
+    scopes: Ragged, sizes: Ints, stages: Ints, heuristic: int, noise: Floats, most_work: float
+) -> Ints:
+    """Stage by stage; cut short past `most_work`, or if a table would be hopelessly large.
 
     Each variable's score is multiplied by one plus its `noise`.
     """
@@ -62,7 +64,9 @@ def greedy_order(scopes: Ragged, sizes: Ints, stages: Ints, heuristic: int, nois
         variable = entry[2] % len(sizes)
         is_current = entry == _priority(nodes, stages, heuristic, noise, variable)
         if is_current and not nodes[variable, _IS_GONE]:
-            if nodes[variable, _TICKS_AROUND] > HOPELESS_BITS * _TICKS_PER_BIT:
+            bits = nodes[variable, _TICKS_AROUND] / _TICKS_PER_BIT
+            most_work -= sizes[variable] * 2.0 ** min(bits, HOPELESS_BITS)
+            if bits > HOPELESS_BITS or most_work < 0.0:
                 return to_array(order)
             order.append(variable)
             _eliminate(graph, variable)

@@ -39,6 +39,7 @@ _TEMPERATURES = [(50, (0.05, 0.01)), (200, (0.3, 0.03)), (math.inf, (1.0, 0.04))
 _EFFORT_PER_CALL = 1e10
 _N_ANNEALERS = 2  # on any number of cores
 BRIEF_EFFORT, FULL_EFFORT = 4e9, 4e11  # about a third of a second, and half a minute
+_MOST_IN_VAIN = 4e10  # on a plan that stays past the limit on work
 
 
 class Budget(NamedTuple):
@@ -141,6 +142,7 @@ def _annealed(task: Task, best: Forward, budget: Budget) -> Forward:
     """Rounds of annealing, each three times as long as the last. The first only goes downhill."""
     n_sweeps, spent, n_fruitless = _FIRST_SWEEPS, 0.0, 0
     most_effort = min(_EFFORT_PER_RUN * _cost(task, best, budget), budget.effort)
+    most_in_vain = min(max(budget.limits.work, BRIEF_EFFORT), _MOST_IN_VAIN)
     with Progress(most_effort, "is planning") as progress:
         while True:
             cost = _cost(task, best, budget)
@@ -149,7 +151,8 @@ def _annealed(task: Task, best: Forward, budget: Budget) -> Forward:
             is_stuck = n_fruitless >= 4 and spent > BRIEF_EFFORT
             # A plan that is far past the limit, and not getting better, is refused soon.
             is_far_past = best.costs.total_work > 100 * budget.limits.work
-            is_lost = is_far_past and (n_fruitless >= 2 or spent > 10 * BRIEF_EFFORT)
+            is_past = best.costs.total_work > budget.limits.work
+            is_lost = (is_far_past and n_fruitless >= 2) or (is_past and spent > most_in_vain)
             if spent > min(_EFFORT_PER_RUN * cost, budget.effort) or is_stuck or is_lost:
                 return best
             candidates = [best, *_round(task, best, n_sweeps, effort, budget, progress)]
@@ -188,12 +191,25 @@ def _cooled(task: Task, forward: Forward, cooling: Cooling) -> Forward:
     return Forward(steps, costs_of.compiled_if_slower_than(seconds)(steps, task.sizes), order)
 
 
-def greedy(task: Task, inputs: Inputs, heuristic: int, noise: Floats | None = None) -> Ints:
+def greedy(
+    task: Task,
+    inputs: Inputs,
+    heuristic: int,
+    noise: Floats | None = None,
+    most_work: float = math.inf,
+) -> Ints:
     active = Ragged(inputs.scopes.starts[: inputs.n_active + 1], inputs.scopes.items)
     noise = np.zeros(len(task.stages)) if noise is None else noise
     n_passes = 2 if heuristic == MIN_SIZE else 5
     run = greedy_order.compiled_if_slower_than(n_passes * seconds_to_interpret(active))
-    return run(active, task.sizes, task.stages, heuristic, noise)
+    return run(active, task.sizes, task.stages, heuristic, noise, most_work)
+
+
+def beyond(task: Task, inputs: Inputs, most_work: float) -> Ints:
+    """The variables that are left when the quickest greedy order has used up this much work."""
+    is_left = task.stages < KEPT
+    is_left[greedy(task, inputs, MIN_SIZE, most_work=most_work)] = False
+    return is_left.nonzero()[0]
 
 
 def _bucketed(task: Task, inputs: Inputs, order: Ints, eager: bool) -> Forward | None:

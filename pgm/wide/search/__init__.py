@@ -1,0 +1,1 @@
+"""The argmax of a model that is too wide to eliminate whole. `proving.py` has the outline."""
