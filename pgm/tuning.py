@@ -24,7 +24,7 @@ class Tuning:
 
     # Searching for an argmax
     narrowness = 1.0  # scales the work of a plan that is run without a search
-    most_search_effort = 3.5e9  # without a time limit: about six seconds
+    most_search_effort = 4e9  # without a time limit: about six seconds
     largest_cheap_bucket = 8  # entries; those of up to this size are eliminated before any bound
     eliminates_parts = True  # by the engine, when they are narrow
     cuts_graphs = True

@@ -17,12 +17,13 @@ from pgm.runtime.machine import n_cores
 from pgm.runtime.progress import Progress
 
 _EXACT, _CHAINS = ["engine.planning", "engine.running"], ["engine.chain", "chains"]
+_SEARCH = ["wide.search", "wide.bounding", "wide.splitting"]
 
 # For each kind of work, a module that imports all its kernels, and the folders that hold them.
 WORK = {
     "exact": (
         "inference.variable_elimination",
-        [*_EXACT, "wide.search", "wide.bounding", "wide.splitting"],
+        [*_EXACT, *_SEARCH],
     ),
     "approximate": ("inference.loopy_bp inference.mini_bucket", [*_EXACT, "wide"]),
     "chains": ("chains.hmm", _CHAINS),

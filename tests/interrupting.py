@@ -15,11 +15,13 @@ import numpy as np
 
 import pgm
 from tests.strategies import grid
+from tests.wide_models import HARD_SUDOKU, sudoku
 
 
 def jobs(folder):
     """Each makes new engines, so that it plans again."""
     wide, narrow, garden = grid(30, 30), grid(14, 14), pgm.load("example:garden")
+    puzzle, clues = sudoku(HARD_SUDOKU)
     generator = np.random.default_rng(0)
     cases = pgm.VariableElimination(garden).sample(3000, seed=0)
     cases = {
@@ -49,6 +51,7 @@ def jobs(folder):
         "bound": lambda: (
             pgm.MiniBucket(wide, max_entries=64, max_iterations=2).argmax().upper_bound
         ),
+        "proof": lambda: pgm.VariableElimination(puzzle).argmax(given=clues).assignment,
         "chain": lambda: pgm.Chain(unary, unary[:12]).marginals()[-1, 0],
         "hmm": lambda: (
             pgm.fit(

@@ -13,6 +13,7 @@ from pgm.errors import ImpossibleEvidence, TooLarge
 from pgm.inference.bucket_passes import USUAL_WORK, BucketPasses, Pass
 from pgm.inference.conflicts import explain_conflict
 from pgm.inference.questions.argmax import ArgmaxQuestion
+from pgm.inference.rival_plan import RivalPlan
 from pgm.inference.solver import Solver
 from pgm.runtime.machine import n_cores
 from pgm.runtime.progress import Progress
@@ -28,6 +29,7 @@ _N_THREADS = 2  # without a deadline, on any number of cores, so that a search r
 _FIRST_SHARE, _BOUNDING_SHARE = 0.25, 0.08  # of a time limit: to search, and then for mini-buckets
 _SPLITTING_SECONDS, _BUCKET_SECONDS = 2e-5, 5e-9  # for an axis of a table; for a unit of work
 _FINISHING_SECONDS = 2e-6  # for a variable: to polish, score and name the answer
+_LONGEST_ELIMINATION = 1e10  # effort, of what a search has left
 _LEAST_PROBING = 3e7  # effort, to tell which observations conflict
 
 
@@ -55,6 +57,8 @@ class Pursuit:
         self._allowance = Allowance(math.inf if self._is_timed else effort, deadline - finishing)
         self._search: Search | None = None
         self._bucket_bound = math.inf
+        self.planner: Solver | None = None  # once its plan has won the race
+        self._rival = RivalPlan(solver, question)
         self._progress = Progress(self._seconds if self._is_timed else effort, "is searching")
         self._shown = 0.0
 
@@ -128,15 +132,23 @@ class Pursuit:
         return Search(problem, problem.unfixed_states(), starts or [], self._means, allowance, k)
 
     def _finish(self, search: Search) -> None:
-        search.run(self._allowance, self._show)
-        search.eliminate_the_rest()
+        self._race(search, self._allowance)
+        if not self.planner:
+            search.eliminate_the_rest(min(self._rival.effort, _LONGEST_ELIMINATION))
 
     def _run_until_deadline(self, search: Search) -> None:
-        search.run(self._for_a_share(_FIRST_SHARE), self._show)
-        if search.open_parts:
+        self._race(search, self._for_a_share(_FIRST_SHARE))
+        if search.open_parts and not self.planner:
             self._bound_by_buckets(_BOUNDING_SHARE)
-        search.run(self._allowance, self._show)
-        search.polish()
+            self._race(search, self._allowance)
+            search.polish()
+
+    def _race(self, search: Search, allowance: Allowance) -> None:
+        while search.open_parts and allowance.lasts() and not self.planner:
+            search.play_round(allowance)
+            self._show()
+            if search.open_parts and self._rival.has_won(self._allowance):
+                self.planner = self._rival.solver
 
     def _for_a_share(self, share: float) -> Allowance:
         """Of the time limit."""
@@ -178,7 +190,7 @@ class Pursuit:
             own = whole.share(effort + _LEAST_PROBING / 10)
             search = self._started(task, part, own)
             while search.open_parts and search.score == -math.inf and own.lasts():
-                search.run(own.share(TUNING.first_round_effort))
+                search.play_round(own)
             return search.bound == -math.inf
 
         return explain_conflict(network, self._evidence, is_impossible)

@@ -15,9 +15,9 @@ from pgm.inference.pursuit import Pursuit
 from pgm.inference.questions.argmax import ArgmaxQuestion
 from pgm.inference.solver import Solver
 from pgm.results import Explanation, GraphExplanation, SearchReport
-from pgm.wide.search.allowance import EFFORT_SECONDS
 
 _WORK_PER_SECOND, _PLANNING_PER_SECOND = 6e8, 1e9  # that a single plan may take of a time limit
+_LEAST_SECONDS = 0.01
 
 
 def deadline_after(time_limit: float | None, order: Order) -> float:
@@ -38,28 +38,28 @@ def deadline_after(time_limit: float | None, order: Order) -> float:
 def best_assignments(
     solver: Solver, question: ArgmaxQuestion, evidence: Evidence, k: int, deadline: float = math.inf
 ) -> list[GraphExplanation]:
-    if solver.order != "auto" or not k or not solver.is_wide(question):
-        try:
+    is_narrow = solver.order != "auto" or not k or not solver.is_wide(question)
+    if is_narrow and deadline == math.inf:
+        return _by_plan(solver, solver, question, evidence, k)
+    seconds = max(deadline - time.monotonic(), _LEAST_SECONDS)
+    if is_narrow and solver.work_of(question) <= _WORK_PER_SECOND * seconds:
+        with suppress(TooLarge):
             return _by_plan(solver, solver, question, evidence, k)
-        except TooLarge:
-            if deadline == math.inf:
-                raise
     task = question.task(solver.network)
     if not task.sums_anything:
         pursuit = Pursuit(solver, question, task, evidence, deadline)
     elif deadline == math.inf:
         return _by_plan(solver, solver, question, evidence, k)
     else:
-        seconds = max(deadline - time.monotonic(), EFFORT_SECONDS)
         hurried = solver.hurried(_WORK_PER_SECOND * seconds, _PLANNING_PER_SECOND * seconds)
         with suppress(TooLarge):
             return _by_plan(solver, hurried, question, evidence, k)
         pursuit = MarginalMap(solver, question, task, evidence, deadline)
     try:
         pursuit.run(k)
-        if pursuit.is_proven or deadline < math.inf:
+        if pursuit.is_proven or (deadline < math.inf and not pursuit.planner):
             return _explained(solver, question, evidence, pursuit)
-        return _by_plan(solver, solver, question, evidence, k)
+        return _by_plan(solver, pursuit.planner or solver, question, evidence, k)
     except TooLarge as refusal:
         raise TooLarge(f"{pursuit.shortfall}{refusal}") from None
     except KeyboardInterrupt:

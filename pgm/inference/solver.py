@@ -24,7 +24,7 @@ from pgm.runtime.workers import Shared
 from pgm.tuning import TUNING
 
 # In multiply-adds, about what a brief search costs.
-_LEAST_WIDE_WORK, _WORK_PER_AXIS, _WORK_PER_ENTRY = 2e6, 1e3, 30.0
+_LEAST_WIDE_WORK, _WORK_PER_ENTRY = 2e6, 800.0
 _MOST_VERDICTS = 512
 
 
@@ -38,12 +38,13 @@ class Solver:
         self.hardware = hardware or Hardware(device=TUNING.device)
         self.eliminator = Eliminator(limits, self.hardware)
         self._latest: tuple[Question | None, Job | None] = None, None
+        self._brief: dict[float, Solver] = {}
         self._is_wide: dict[Question, bool] = {}
 
     def with_tables(self, network: Network) -> "Solver":
         """A solver that shares these plans, for a network of the same shape with other numbers."""
         other = copy.copy(self)
-        other.network = network
+        other.network, other._brief = network, {}
         vars(other).pop("shared", None)
         return other
 
@@ -53,6 +54,12 @@ class Solver:
         other = Solver(self.network, self.order, limits, self.hardware)
         other.eliminator.most_effort = most_effort
         return other
+
+    def brief(self, effort: float) -> "Solver":
+        """As `hurried`, under the same limits, and kept with its plans."""
+        if effort not in self._brief:
+            self._brief[effort] = self.hurried(math.inf, effort)
+        return self._brief[effort]
 
     @cached_property
     def shared(self) -> Shared:
@@ -79,8 +86,7 @@ class Solver:
         """Whether a first plan would cost far more than a pass over the model does."""
         if (verdict := self._is_wide.get(question)) is None:
             task, n_entries = question.task(self.network), self.network.stored.starts[-1]
-            size = _WORK_PER_AXIS * len(task.skeleton.scopes.items) + _WORK_PER_ENTRY * n_entries
-            most_work = TUNING.narrowness * (_LEAST_WIDE_WORK + size)
+            most_work = TUNING.narrowness * (_LEAST_WIDE_WORK + _WORK_PER_ENTRY * n_entries)
             is_small = np.log2(task.sizes).sum() < math.log2(1.0 + most_work) - 1.0
             verdict = not is_small and len(beyond(task, inputs_of(task), most_work)) > 0
             if len(self._is_wide) >= _MOST_VERDICTS:

@@ -112,6 +112,7 @@ def _ingredients(called: Any, seen: set[Any]) -> Iterator[str]:
     """The code and constants of a function and of all that it calls, as this process holds them."""
     seen.add(called)
     function, *options = HELPERS.get(called) or [called]
+    yield function.__module__  # which Numba imports when it loads a kernel
     yield repr(function.__defaults__) + (repr(options) if len(seen) > 1 else "")
     for code in _with_inner(function.__code__):
         constants = [

@@ -17,7 +17,8 @@ from pgm.engine.semirings import LOG_MAX, LOG_SUM, PLAIN_SUM, add, log_of, multi
 from pgm.engine.tables import PackedTables, logs_of
 from pgm.runtime.jit import helper
 from pgm.runtime.lanes import part
-from pgm.runtime.ragged import Floats, Ints, Ragged
+from pgm.runtime.ragged import FloatRows, Floats, Ints, Ragged
+from pgm.wide.distances import SAME, distance_message
 
 
 class MessageGraph(NamedTuple):
@@ -28,6 +29,7 @@ class MessageGraph(NamedTuple):
     scopes: Ragged
     edge_starts: Ints  # of each edge's message
     state_starts: Ints  # of each variable's belief
+    profiles: FloatRows  # of the tables that depend on a distance alone
 
 
 class Beliefs(NamedTuple):
@@ -56,7 +58,9 @@ def update(graph: MessageGraph, state: Beliefs, table: int, damping: float) -> f
     spread = 0.0 if state.maximise else _spread(graph, cavities, first, last)
     stored, start = graph.stored, graph.stored.places[table]
     logs = part(logs_of(stored), start, stored.starts[table + 1] - stored.starts[table])
-    if state.maximise:
+    if state.maximise and not math.isnan(graph.profiles[table, SAME]):
+        log_total = _by_distance(graph.profiles[table], cavities, sent)
+    elif state.maximise:
         log_total = _contract(
             LOG_MAX, graph, first, last, logs, cavities, sent, state.scratch[work:]
         )
@@ -80,6 +84,17 @@ def update(graph: MessageGraph, state: Beliefs, table: int, damping: float) -> f
             state.drift[graph.scopes.items[edge]] - lag if last - first > 1 or lag else math.inf
         )
     return log_total + shift
+
+
+@helper(inline=True)
+def _by_distance(profile: Floats, cavities: Floats, sent: Floats) -> float:
+    size, log_total = len(sent) // 2, -math.inf
+    for side in range(2):
+        other = part(cavities, (1 - side) * size, size)
+        distance_message(profile, other, part(sent, side * size, size))
+    for each in range(size):
+        log_total = max(log_total, cavities[each] + sent[each])
+    return log_total
 
 
 @helper(inline=True)

@@ -17,6 +17,7 @@ from pgm.engine.task import Skeleton
 from pgm.runtime.jit import helper, kernel
 from pgm.runtime.progress import Progress
 from pgm.runtime.ragged import Bools, Floats, Ints, Ragged, row, starts_of
+from pgm.wide.distances import distance_profiles
 from pgm.wide.messages import Beliefs, MessageGraph, update
 
 _PATIENCE = 20  # iterations in which the residual must halve, or damping rises
@@ -35,8 +36,9 @@ class Loopy:
 
     def __init__(self, skeleton: Skeleton, stored: PackedTables) -> None:
         sizes, scopes = skeleton
+        profiles = distance_profiles(sizes, scopes, stored.places[:-1], logs_of(stored))
         self.graph = MessageGraph(
-            stored, sizes, scopes, starts_of(sizes[scopes.items]), starts_of(sizes)
+            stored, sizes, scopes, starts_of(sizes[scopes.items]), starts_of(sizes), profiles
         )
         owners, n_tables = scopes.owners(), len(scopes.starts) - 1
         self.degrees = np.bincount(scopes.items, minlength=len(sizes))

@@ -22,6 +22,7 @@ import pgm
 from tests.benchmarks.taggers import as_lists, crfsuite
 from tests.benchmarks.timing import duration
 from tests.data import DATA, corpus
+from tests.wide_models import HARD_SUDOKU, sudoku
 
 # Runs a program, and reports the time that compiling took, and the longest call of `timed`.
 _WATCHED = """
@@ -136,6 +137,17 @@ JOBS = {
         "pgm.VariableElimination(mrf).marginals()",
         None,
     ),
+    "the argmax of a hard Sudoku": (command("uai sudoku.uai sudoku.evid --task MAP"), None),
+    "the argmax of Promedas_11": (
+        command(
+            f"uai {DATA}/uai_argmax/Promedas_11.uai.gz {DATA}/uai_argmax/Promedas_11.uai.evid --task MAP"
+        ),
+        None,
+    ),
+    "the argmax of Grids_18, with `--time-limit 10`": (
+        command(f"uai {DATA}/uai_argmax/Grids_18.uai.gz --task MAP --time-limit 10"),
+        None,
+    ),
     "`pgm train` on CoNLL-2000's test set": (
         command(f"train {DATA}/corpora/conll2000/test.txt.gz -o tagger.pgm"),
         None,
@@ -149,6 +161,9 @@ def write_inputs(with_taggers):
     for name in ("alarm", "pigs", "munin"):
         pgm.save(pgm.load(DATA / f"bnlearn/{name}.bif.gz"), f"{name}.bif")
     pgm.save(pgm.load(DATA / "uai/linkage_11.uai.gz"), "linkage_11.uai")
+    puzzle, clues = sudoku(HARD_SUDOKU)
+    pgm.save(puzzle, "sudoku.uai")
+    Path("sudoku.evid").write_text(" ".join(map(str, [len(clues), *sum(clues.items(), ())])))
     columns = pgm.VariableElimination(pgm.load("alarm.bif")).sample(2000, seed=0)
     cells = np.array(list(columns.values()), object).T
     cells[np.random.default_rng(0).random(cells.shape) < 0.1] = "?"

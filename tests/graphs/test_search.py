@@ -37,7 +37,6 @@ WAYS = {
     "branching": paths.BRANCHING,
     "every move": paths.SEARCHED,
     "no engine": paths.SEARCHED | {"eliminates_parts": False},
-    "uncompiled": paths.BRANCHING | {"compiles": False},
 }
 
 
@@ -108,6 +107,7 @@ def close(expected):
 
 
 @pytest.mark.parametrize("way", WAYS)
+@settings(max_examples=3 * settings.default.max_examples)
 @given(dense_models(), st.sampled_from([1, 1, 2, 7, 60]))
 def test_the_k_best_are_those_of_enumeration(way, model, k):
     scores, ve = enumerated(*model), VE(built(*model))
@@ -163,11 +163,14 @@ def test_a_search_repeats_at_any_number_of_threads(tune):
     assert all(each == found[0] for each in found)
 
 
-def test_compiled_and_uncompiled_searches_agree_to_the_bit(tune):
-    tune(**paths.SEARCHED)
-    compiled = VE(complete(9)).top_k(3)
-    tune(compiles=False)
-    assert VE(complete(9)).top_k(3) == compiled
+@settings(max_examples=25)
+@given(dense_models(), st.sampled_from(list(WAYS)), st.sampled_from([1, 3]))
+def test_compiled_and_uncompiled_searches_agree_to_the_bit(model, way, k):
+    if enumerated(*model).max() > -np.inf:
+        with tuned(**WAYS[way]):
+            compiled = VE(built(*model)).top_k(k)
+            with tuned(compiles=False):
+                assert VE(built(*model)).top_k(k) == compiled
 
 
 def test_a_sudoku_is_solved_or_proved_impossible():
@@ -327,6 +330,15 @@ def test_no_flip_improves_an_approximate_argmax(model, is_loopy):
         assert found.log_score == close(scores[key])
         flips = (scores[(*key[:axis], slice(None), *key[axis + 1 :])] for axis in range(len(key)))
         assert max(each.max() for each in flips) == close(scores[key])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_loopy_bp_is_exact_on_a_tree_of_distance_tables(seed):
+    random = np.random.default_rng(seed)
+    tables = [((each,), random.normal(size=6)) for each in range(6)]
+    tables += [((each, each // 2), distance_table(random, 6)) for each in range(1, 6)]
+    found = pgm.LoopyBP(built([6] * 6, tables)).argmax()
+    assert found.log_score == close(enumerated([6] * 6, tables).max())
 
 
 def test_no_flip_improves_it_with_a_wide_noisy_gate():

@@ -13,8 +13,8 @@ import numpy as np
 from pgm.runtime.jit import helper, kernel
 from pgm.runtime.lanes import part
 from pgm.runtime.ragged import Floats, Ints, row
+from pgm.wide.distances import FAR
 from pgm.wide.search.allowance import CALL_EFFORT, Allowance
-from pgm.wide.search.distances import FAR
 from pgm.wide.search.dual import Dual, contents, n_live, update
 from pgm.wide.search.problem import STEP_SECONDS, Problem
 from pgm.wide.search.sweeping import Relaxation
@@ -131,7 +131,7 @@ def _propagate(problem: Problem, dual: Dual, tree: _Tree, floor: float, until: i
             _save(dual, tree, scope[axis] if axis < len(scope) else n_variables + table)
         change, effort = update(problem, dual, table, gap)
         bound += change
-        counts[_EFFORT] += effort + 40
+        counts[_EFFORT] += effort + 110
         tree.blame[table] += 1.0 if bound <= floor else -change / gap
         for variable in scope:
             if dual.drift[variable] >= _LEAST_DRIFT * gap:

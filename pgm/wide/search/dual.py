@@ -21,7 +21,7 @@ from pgm.runtime.jit import helper
 from pgm.runtime.lanes import part, rest
 from pgm.runtime.ragged import FloatRows, Floats, Ints, row, starts_of
 from pgm.runtime.vectors import maximum
-from pgm.wide.search.distances import SAME, distance_message, distance_profiles
+from pgm.wide.distances import SAME, distance_message, distance_profiles
 from pgm.wide.search.problem import Problem
 
 _EVERY_AXIS = -1

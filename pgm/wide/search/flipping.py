@@ -55,7 +55,7 @@ class Flipping:
     @property
     def sweep_effort(self) -> float:
         """If few variables change."""
-        return 5.0 * len(self._problem.sizes) + len(self._problem.unary)
+        return 5.0 * len(self._problem.sizes) + 1.5 * len(self._problem.unary)
 
     def regrets(self, states: Ints, allowance: Allowance) -> Floats:
         """By state, what changing to it would lose. Where there are zeros, it is not finite."""
@@ -184,4 +184,4 @@ def _add_line(
     line = rest(problem.logs, entry - states[variable] * stride)
     for state in range(len(own)):
         own[state] += sign * max(line[np.uint64(state * stride)], zero)
-    return 10 + 2 * len(own)
+    return 12 + 3 * len(own)

@@ -8,6 +8,7 @@ import numpy as np
 from pgm.engine.eliminator import Eliminator, Job
 from pgm.engine.evidence import NO_EVIDENCE
 from pgm.engine.planning.economising import make_plan
+from pgm.engine.planning.plan import Plan
 from pgm.engine.planning.search import Budget, search
 from pgm.engine.tables import pack_flat, shared_among
 from pgm.engine.task import MAX, Skeleton, Task
@@ -16,9 +17,19 @@ from pgm.runtime.ragged import Ints, Ragged, offsets_in, starts_of
 from pgm.wide.search.allowance import Allowance
 from pgm.wide.search.problem import Problem
 
-_PLANNING_PER_EFFORT = 12.0  # the planner's units
+PLANNING_PER_EFFORT = 12.0  # the planner's units
 _HOPELESS = 1e4  # times the limit on work, past which no more planning will help
-_EFFORT_PER_MULTIPLY_ADD, _EFFORT_PER_ENTRY = 0.3, 2.0
+_EFFORT_PER_MULTIPLY_ADD, _EFFORT_PER_ENTRY = 0.15, 0.7
+
+
+def effort_of(plan: Plan) -> float:
+    entries = plan.costs.total_entries * plan.n_slices
+    return _EFFORT_PER_MULTIPLY_ADD * plan.work + _EFFORT_PER_ENTRY * entries
+
+
+def is_affordable(effort: float, spent: float, allowance: Allowance) -> bool:
+    """Whether to run a plan, which cannot be stopped, in place of a search that has spent so much."""
+    return effort < min(2 * spent, allowance.effort_until_deadline / 2)
 
 
 class Elimination:
@@ -35,13 +46,12 @@ class Elimination:
         if spent < self._due:
             return
         engine, effort = self._engine, min(spent, allowance.effort_until_deadline) / 8
-        budget = Budget(engine.limits, _PLANNING_PER_EFFORT * effort, engine.hardware.n_jobs)
+        budget = Budget(engine.limits, PLANNING_PER_EFFORT * effort, engine.hardware.n_jobs)
         self._due = math.inf
         allowance.spend(self._least_planning)
         with suppress(TooLarge):
             plan = make_plan(self._task(), search, budget)
-            entries = plan.costs.total_entries * plan.n_slices
-            own = _EFFORT_PER_MULTIPLY_ADD * plan.work + _EFFORT_PER_ENTRY * entries
+            own = effort_of(plan)
             allowance.spend(min(effort, own))
             if plan.work < _HOPELESS * engine.limits.work:
                 self._due = 4 * spent

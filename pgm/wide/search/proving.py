@@ -23,7 +23,7 @@ from pgm.wide.search.cuts import MinimumCut
 from pgm.wide.search.dual import bytes_of_dual
 from pgm.wide.search.flipping import Flipping
 from pgm.wide.search.improving import Improver
-from pgm.wide.search.narrow import Elimination
+from pgm.wide.search.narrow import Elimination, is_affordable
 from pgm.wide.search.problem import Problem
 from pgm.wide.search.ranking import Ranking
 from pgm.wide.search.reducing import Reduction
@@ -34,6 +34,7 @@ _LONGEST_ROUND = 2.5e8
 _LEAST_GAIN = 0.1  # as a share of the gap, from half as many sweeps again; or the bound has stalled
 _WORTH_SHRINKING = 0.3  # what is left of a sweep's effort
 _LONG_PROOF, _LONG_PROOF_SHARE = 1.5e9, 0.3  # after this effort, of one thread until the deadline
+_IMPROVING_SHARE = 0.35  # of a round, where only a proof will do
 _COPIES_IN_BRANCHING, _MOST_BRANCHING_BYTES = 6, 2.5e8
 
 
@@ -92,20 +93,23 @@ class Search:
         return [each for _, part in self._parts for each in part.open_parts]
 
     def run(self, allowance: Allowance, after_round: Callable[[], object] = lambda: None) -> None:
-        while (parts := self.open_parts) and allowance.lasts():
-            for part in parts:
-                if allowance.lasts() and self._reduction.constant > -math.inf:
-                    part.play_round(allowance)
+        while self.open_parts and allowance.lasts():
+            self.play_round(allowance)
             after_round()
+
+    def play_round(self, allowance: Allowance) -> None:
+        for part in self.open_parts:
+            if allowance.lasts():
+                part.play_round(allowance)
 
     def polish(self) -> None:
         """Leave nothing that a change of one variable would improve."""
         for part in self.open_parts:
             part.polish()
 
-    def eliminate_the_rest(self) -> None:
-        """If all of it is within the limits, however long that takes."""
-        if all(part.is_within_limits for part in self.open_parts):
+    def eliminate_the_rest(self, most_effort: float) -> None:
+        """If its plans are within the limits, and take no more than this."""
+        if sum(part.elimination.effort for part in self.open_parts) <= most_effort:
             for part in self.open_parts:
                 part.eliminate(Allowance())
 
@@ -142,7 +146,7 @@ class Part:
         self._is_stalled = False
         self._likeliest: Bools | None = None  # states that are waiting to be searched by themselves
         self._attempts: Attempts | None = None
-        self._elimination = Elimination(problem, means.engine)
+        self.elimination = Elimination(problem, means.engine)
         self._cut = MinimumCut.of(problem) if k == 1 and TUNING.cuts_graphs else None
 
     @property
@@ -164,17 +168,12 @@ class Part:
     def open_parts(self) -> list["Part"]:
         return self._rest.open_parts if self._rest else [] if self._is_proven else [self]
 
-    @property
-    def is_within_limits(self) -> bool:
-        self._elimination.plan_within(self._spent, Allowance())
-        return self._elimination.effort < math.inf
-
     def polish(self) -> None:
         self._ranking.offer(self._flipping.polished(self._ranking.states, Allowance()))
 
     def eliminate(self, allowance: Allowance) -> None:
-        allowance.spend(self._elimination.effort)
-        for states in self._elimination.best(self._ranking.k):
+        allowance.spend(self.elimination.effort)
+        for states in self.elimination.best(self._ranking.k):
             self._ranking.offer(states)
         self._is_proven = True
 
@@ -200,8 +199,8 @@ class Part:
     def _is_narrow(self, allowance: Allowance) -> bool:
         if not self._is_stalled or not TUNING.eliminates_parts:
             return False
-        self._elimination.plan_within(self._spent, allowance)
-        return self._elimination.effort <= min(2 * self._spent, allowance.effort_until_deadline / 2)
+        self.elimination.plan_within(self._spent, allowance)
+        return is_affordable(self.elimination.effort, self._spent, allowance)
 
     def _work_side_by_side(self, allowance: Allowance) -> None:
         """Each job has its own allowance and they meet only at the end, so a round repeats."""
@@ -213,7 +212,8 @@ class Part:
             jobs.append(lambda: _solve(self._means, self._problem, is_kept, start, own)[0])
         elif self._is_stalled and self._spent >= TUNING.effort_worth_improving:
             for improver in self._improvers[1:]:
-                own = Allowance(allowance.effort, allowance.deadline)
+                share = 1.0 if allowance.deadline < math.inf else _IMPROVING_SHARE
+                own = Allowance(share * allowance.effort, allowance.deadline)
                 jobs.append(partial(improver.improved, start, own))
         for states in map_in_threads(lambda job: job(), jobs, self._means.engine.hardware.n_jobs):
             if states is not None:

@@ -11,8 +11,8 @@ from pgm.runtime.lanes import part, rest
 from pgm.runtime.ragged import Bools, Floats, Ints, row
 from pgm.runtime.threads import map_in_threads
 from pgm.tuning import TUNING
+from pgm.wide.distances import SAME
 from pgm.wide.search.allowance import CALL_EFFORT, Allowance
-from pgm.wide.search.distances import SAME
 from pgm.wide.search.dual import Dual, contents, new_dual, pass_on, widen, with_own_scratch
 from pgm.wide.search.problem import STEP_SECONDS, Problem
 

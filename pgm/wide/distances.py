@@ -22,6 +22,8 @@ _ROUNDING = 1e-13  # of a table that was given as plain numbers
 def distance_profiles(sizes: Ints, scopes: Ragged, places: Ints, logs: Floats) -> FloatRows:
     """A row for each table."""
     profiles = np.full((len(places), 3), np.nan)
+    if sizes.max(initial=0) < _LEAST_SIZE:
+        return profiles
     pairs = (scopes.lengths() == 2).nonzero()[0]
     rows, columns = (sizes[scopes.items[scopes.starts[pairs] + axis]] for axis in range(2))
     is_square = (rows == columns) & (rows >= _LEAST_SIZE)
