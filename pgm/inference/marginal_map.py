@@ -41,13 +41,11 @@ class MarginalMap(Pursuit):
         return self._best[0] if self._best else -math.inf
 
     @property
-    def bound(self) -> float:
-        if self._is_solved or self._evidence.log_constant == -math.inf:
-            return self.score
-        # No sum is above its greatest term times the number of its terms.
-        n_terms = np.log(self._task.sizes[self._task.stages == 0]).sum()
-        own = self._search.bound + float(n_terms) if self._search else math.inf
-        return min(own, self._bucket_bound) + self._evidence.log_constant
+    def _search_bound(self) -> float:
+        """No sum is above its greatest term times the number of its terms."""
+        if self._is_solved:
+            return self.score - self._evidence.log_constant
+        return super()._search_bound + float(np.log(self._task.sizes[self._task.stages == 0]).sum())
 
     def found(self) -> list[tuple[float, Ints]]:
         assert self._best is not None

@@ -22,7 +22,7 @@ from pgm.tuning import TUNING
 from pgm.wide.search.allowance import EFFORT_SECONDS, Allowance
 from pgm.wide.search.dual import bytes_of_dual
 from pgm.wide.search.problem import Problem
-from pgm.wide.search.proving import Means, Search
+from pgm.wide.search.proving import Means, Search, foresee_search
 from pgm.wide.search.scale import ROUNDING
 
 _N_THREADS = 2  # without a deadline, on any number of cores, so that a search repeats
@@ -30,6 +30,7 @@ _FIRST_SHARE, _BOUNDING_SHARE = 0.25, 0.08  # of a time limit: to search, and th
 _SPLITTING_SECONDS, _BUCKET_SECONDS = 2e-5, 5e-9  # for an axis of a table; for a unit of work
 _FINISHING_SECONDS = 2e-6  # for a variable: to polish, score and name the answer
 _LONGEST_ELIMINATION = 1e10  # effort, of what a search has left
+_SECONDS_IN_EARNEST = 1.0  # after which a search is likely to take all its time
 _LEAST_PROBING = 3e7  # effort, to tell which observations conflict
 
 
@@ -50,7 +51,7 @@ class Pursuit:
         self._model = solver.network.conditioned_on(evidence)
         self._deadline, self._is_timed = deadline, deadline < math.inf
         self._seconds = deadline - time.monotonic()
-        n_threads = solver.hardware.n_jobs or n_cores() if self._is_timed else _N_THREADS
+        n_threads = (solver.hardware.n_jobs or n_cores()) if self._is_timed else _N_THREADS
         self._means = Means(solver.eliminator, max(n_threads, _N_THREADS))
         effort = min(TUNING.most_search_effort, solver.limits.work)
         finishing = _FINISHING_SECONDS * len(task.sizes)
@@ -64,7 +65,7 @@ class Pursuit:
 
     @property
     def is_proven(self) -> bool:
-        return self._search is not None and not self._search.open_parts
+        return self.bound == -math.inf or (self._search is not None and not self._search.open_parts)
 
     @property
     def score(self) -> float:
@@ -72,13 +73,13 @@ class Pursuit:
 
     @property
     def bound(self) -> float:
-        own = self._search.bound if self._search else math.inf
-        is_impossible = self._evidence.log_constant == -math.inf
-        return (
-            -math.inf
-            if is_impossible
-            else min(own, self._bucket_bound) + self._evidence.log_constant
-        )
+        if self._evidence.log_constant == -math.inf:
+            return -math.inf
+        return min(self._search_bound, self._bucket_bound) + self._evidence.log_constant
+
+    @property
+    def _search_bound(self) -> float:
+        return self._search.bound if self._search else math.inf
 
     @property
     def has_answer(self) -> bool:
@@ -138,15 +139,17 @@ class Pursuit:
 
     def _run_until_deadline(self, search: Search) -> None:
         self._race(search, self._for_a_share(_FIRST_SHARE))
-        if search.open_parts and not self.planner:
+        if not (self.is_proven or self.planner):
             self._bound_by_buckets(_BOUNDING_SHARE)
             self._race(search, self._allowance)
             search.polish()
 
     def _race(self, search: Search, allowance: Allowance) -> None:
-        while search.open_parts and allowance.lasts() and not self.planner:
+        while not (self.is_proven or self.planner) and allowance.lasts():
             search.play_round(allowance)
             self._show()
+            if self._is_timed and self._seconds - allowance.seconds_left > _SECONDS_IN_EARNEST:
+                foresee_search(allowance.seconds_left)
             if search.open_parts and self._rival.has_won(self._allowance):
                 self.planner = self._rival.solver
 

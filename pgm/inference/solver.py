@@ -112,8 +112,13 @@ class Solver:
         return simplified if is_better else plain
 
     def _may_simplify(self, task: Task) -> bool:
-        """An explicit order is followed as given, and results for tables need the tables whole."""
-        return self.order == "auto" and not task.wants_tables
+        """An explicit order is followed as given, and results for tables need the tables whole.
+
+        Simplifying gives every table its own entries, even those that were shared.
+        """
+        stored = self.network.stored
+        has_room = 2 * stored.starts[-1] - len(stored.entries) <= self.limits.memory / 32
+        return self.order == "auto" and not task.wants_tables and bool(has_room)
 
     def _simplified(self, question: Question, task: Task, evidence: Evidence) -> Job:
         return self.eliminator.simplified(question, task, self.network.conditioned_on(evidence))

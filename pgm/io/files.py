@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from pgm.cases.text import FilePath
 from pgm.errors import FormatError, InvalidModel, TooLarge
 from pgm.io import archive
-from pgm.io.assembly import Assembly
+from pgm.io.assembly import MOST_FILE_ENTRIES, Assembly
 from pgm.io.elements import parse_xml
 from pgm.io.formats import FORMATS, TextFormat, XMLFormat
 from pgm.io.formats.native import (
@@ -19,6 +19,7 @@ from pgm.io.json_text import as_json
 from pgm.io.source import MOST_BYTES, Source, located, read_bytes
 from pgm.io.writing import check_writable, writing
 from pgm.models.model import Model
+from pgm.models.undirected import Undirected
 
 if TYPE_CHECKING:  # a graph's file should not wait for the taggers to be imported
     from pgm.chains.hmm import HMM
@@ -85,6 +86,11 @@ def save(model: "Model | HMM | Tagger", path: FilePath) -> None:
 
 
 def _as_text(model: Model, suffix: str) -> str:
+    if isinstance(model, Undirected) and (n_entries := model.n_entries) > MOST_FILE_ENTRIES:
+        raise TooLarge(
+            f"a file has each factor's table in full, which here makes {n_entries:,} entries; "
+            f"the limit is {MOST_FILE_ENTRIES:,}"
+        )
     try:
         return _BY_SUFFIX[suffix].write(model)
     except FormatError as refusal:

@@ -22,7 +22,9 @@ class FactorBlock(NamedTuple):
     in_logs: bool
 
     @classmethod
-    def of(cls, factor: Factor) -> "FactorBlock":
+    def of(cls, factor: "Factor | FactorBlock") -> "FactorBlock":
+        if isinstance(factor, FactorBlock):
+            return factor
         table, in_logs = stored_form(factor)
         return cls(list(factor.variables), np.arange(len(factor.variables))[None], table, in_logs)
 

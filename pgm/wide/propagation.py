@@ -173,7 +173,7 @@ def _breadth_first(scopes: Ragged, schedule: Turns, is_met: Bools) -> int:
     return n_parts
 
 
-@kernel(1.9, has_fixed_types=True)
+@kernel(2.8, has_fixed_types=True)
 def _iterate(
     graph: MessageGraph,
     state: Beliefs,
@@ -219,7 +219,7 @@ def _refresh(graph: MessageGraph, state: Beliefs, variable: int, beliefs: Floats
     return change
 
 
-@kernel(1.5)
+@kernel(2.4)
 def _log_totals(graph: MessageGraph, state: Beliefs) -> float:
     total = 0.0
     for table in range(len(graph.scopes.starts) - 1):
@@ -227,7 +227,7 @@ def _log_totals(graph: MessageGraph, state: Beliefs) -> float:
     return total
 
 
-@kernel(2.0)
+@kernel(2.9)
 def _decode(
     graph: MessageGraph,
     state: Beliefs,

@@ -90,6 +90,7 @@ hmm = CategoricalHMM(4, n_iter=20, tol=-1e9, init_params="", implementation="sca
 hmm.startprob_, hmm.transmat_, hmm.emissionprob_ = start, moves, table
 hmm.fit(x[:, None])
 """
+_PROMEDAS = DATA / "uai_argmax/Promedas_11.uai"
 
 
 def command(line):
@@ -139,9 +140,7 @@ JOBS = {
     ),
     "the argmax of a hard Sudoku": (command("uai sudoku.uai sudoku.evid --task MAP"), None),
     "the argmax of Promedas_11": (
-        command(
-            f"uai {DATA}/uai_argmax/Promedas_11.uai.gz {DATA}/uai_argmax/Promedas_11.uai.evid --task MAP"
-        ),
+        command(f"uai {_PROMEDAS}.gz {_PROMEDAS}.evid --task MAP"),
         None,
     ),
     "the argmax of Grids_18, with `--time-limit 10`": (

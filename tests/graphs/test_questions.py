@@ -71,7 +71,9 @@ def test_argmax_and_top_k_of_everything_or_a_subset(case, data, k):
     free = [name for name in (case.states if names is None else names) if name not in case.given]
     ve, weights = engine(data, case, last=free), joint.over(free)
     if found := answer(ve.top_k, case, joint, k, names):
-        assert found[0] == ve.argmax(names, **case.evidence)
+        first = ve.argmax(names, **case.evidence)
+        assert_logs_close(first.log_score, found[0].log_score)
+        assert first == found[0] or first.report or found[0].report  # a search may take another tie
         assert all(list(each.assignment) == free for each in found)
         keys = [tuple(each.assignment.values()) for each in found]
         assert len(set(keys)) == len(keys)

@@ -2,7 +2,8 @@
 
 import math
 import pickle
-from itertools import combinations, product
+import time
+from itertools import combinations, count, product
 
 import numpy as np
 import pytest
@@ -218,6 +219,13 @@ def test_a_refusal_names_the_time_limit_which_then_gives_an_answer(tune):
         _ = copy.log_probability
 
 
+@pytest.mark.parametrize("names", [None, range(30)])
+def test_evidence_against_its_own_likelihood_is_impossible_in_a_wide_model(names):
+    seen = {"given": {59: 0}, "likelihood": {59: [0, 1, 1]}}
+    with pytest.raises(pgm.ImpossibleEvidence, match="59=0 with its likelihood"):
+        VE(complete(60)).argmax(names and list(names), **seen, time_limit=1)
+
+
 def test_a_search_that_fails_leaves_the_model_to_a_plan(tune):
     expected = VE(grid(17, 17, strength=3.0), "min_fill").argmax()
     tune(most_search_effort=1e3, narrowness=0.0)
@@ -309,7 +317,9 @@ def test_marginal_map_within_a_time_limit(model, names, max_work):
         )
 
 
-def test_marginal_map_improves_on_the_best_whole_assignment():
+def test_marginal_map_improves_on_the_best_whole_assignment(monkeypatch):
+    ticks = count()  # a clock that no slow machine or compiler can run down
+    monkeypatch.setattr(time, "monotonic", lambda: next(ticks) / 2000)
     mrf, names = grid(12, 12), list(product(range(12), range(0, 12, 2)))
     ve = VE(mrf, max_work=1e7)
     with pytest.raises(pgm.TooLarge, match="time_limit="):
@@ -376,6 +386,13 @@ def test_a_shared_table_is_stored_once(one_by_one):
 
     solve()
     assert peak_growth(solve) < len(edges) * table.nbytes / 3
+
+
+def test_a_file_that_would_repeat_a_shared_table_past_its_limit_is_refused(tmp_path):
+    mrf = pgm.MRF()
+    mrf.add_factors(cells_and_edges(100, 100)[1], np.ones((300, 300)))
+    with pytest.raises(pgm.TooLarge, match="1,782,000,000 entries"):
+        pgm.save(mrf, tmp_path / "model.json")
 
 
 @needs_data

@@ -25,6 +25,7 @@ from pgm.runtime.ragged import Bools, Floats
 from pgm.tuning import TUNING
 
 _MOST_SLICES = 2**22
+_EFFORT_IN_DOUBT = 6e10
 _SEGMENT_SHARES = (1 / 2, 1 / 4, 1 / 8)  # of the memory, for the tables between two checkpoints
 
 
@@ -36,6 +37,8 @@ def make_plan(task: Task, strategy: Strategy, budget: Budget) -> Plan:
         return plan
     if TUNING.least_sliced or TUNING.checkpoint_entries:
         plan = _as_tuned(plan)
+    if plan.work * plan.peak_bytes / limits.memory > limits.work:  # a refusal should come soon
+        budget = budget._replace(effort=min(budget.effort, _EFFORT_IN_DOUBT))
     while plan.peak_bytes > limits.memory and plan.work <= limits.work:
         if smaller := _recomputing(plan, limits.memory):
             return smaller

@@ -39,7 +39,7 @@ _TEMPERATURES = [(50, (0.05, 0.01)), (200, (0.3, 0.03)), (math.inf, (1.0, 0.04))
 _EFFORT_PER_CALL = 1e10
 _N_ANNEALERS = 2  # on any number of cores
 BRIEF_EFFORT, FULL_EFFORT = 4e9, 4e11  # about a third of a second, and half a minute
-_MOST_IN_VAIN = 4e10  # on a plan that stays past the limit on work
+_MOST_IN_VAIN = 3e10  # on a plan that is past the limit on work, or may be once it is sliced
 
 
 class Budget(NamedTuple):
@@ -108,8 +108,16 @@ def _cost(task: Task, forward: Forward, budget: Budget) -> float:
     """
     costs = forward.costs
     one_sweep = costs.total_work + ENTRY_COST * costs.total_entries
-    excess = max(1.0, costs.most_entries / _most_entries(task, budget))
-    return one_sweep * (3 if task.has_reverse_sweep else 1) * math.pow(excess, 0.3)
+    return one_sweep * _n_sweeps(task) * math.pow(_excess(task, forward, budget), 0.3)
+
+
+def _n_sweeps(task: Task) -> int:
+    return 3 if task.has_reverse_sweep else 1
+
+
+def _excess(task: Task, forward: Forward, budget: Budget) -> float:
+    """How many times too large the largest table is."""
+    return max(1.0, float(forward.costs.most_entries) / _most_entries(task, budget))
 
 
 def _most_entries(task: Task, budget: Budget) -> float:
@@ -151,7 +159,8 @@ def _annealed(task: Task, best: Forward, budget: Budget) -> Forward:
             is_stuck = n_fruitless >= 4 and spent > BRIEF_EFFORT
             # A plan that is far past the limit, and not getting better, is refused soon.
             is_far_past = best.costs.total_work > 100 * budget.limits.work
-            is_past = best.costs.total_work > budget.limits.work
+            at_worst = best.costs.total_work * _n_sweeps(task) * _excess(task, best, budget)
+            is_past = at_worst > budget.limits.work
             is_lost = (is_far_past and n_fruitless >= 2) or (is_past and spent > most_in_vain)
             if spent > min(_EFFORT_PER_RUN * cost, budget.effort) or is_stuck or is_lost:
                 return best

@@ -61,9 +61,7 @@ class Network:
 
     def _packed_with_blocks(self) -> tuple[Ragged, PackedTables]:
         """Without a step for each factor of a block."""
-        blocks = [
-            each if isinstance(each, FactorBlock) else FactorBlock.of(each) for each in self._tables
-        ]
+        blocks = list(map(FactorBlock.of, self._tables))
         counts = [len(each.scopes) for each in blocks]
         items = [
             ints([self.numbers[variable.name] for variable in each.variables])[each.scopes]

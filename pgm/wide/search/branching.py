@@ -86,7 +86,7 @@ class Branching:
         return PAUSED
 
 
-@kernel(2.5)
+@kernel(3.0)
 def _branch(
     problem: Problem, dual: Dual, tree: _Tree, floor: float, until: int, found: Ints
 ) -> int:

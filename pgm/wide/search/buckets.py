@@ -55,7 +55,7 @@ def cheap_buckets(scopes: Ragged, sizes: Ints, largest_bucket: int) -> Buckets:
     return Buckets(sizes, scopes, *(each[:n] for each in buckets[2:]))  # type: ignore[arg-type]
 
 
-@kernel(0.7)
+@kernel(0.9)
 def _choose(buckets: Buckets, edges: _Edges, n_tables: int, largest_bucket: int) -> int:
     """Smaller buckets go first. Return the number of tables."""
     for table in range(n_tables):

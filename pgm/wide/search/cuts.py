@@ -88,7 +88,7 @@ class MinimumCut:
         return ints(flow.trees == _SINK)
 
 
-@kernel(0.7)
+@kernel(0.9)
 def _grow(flow: _Flow, effort: int) -> None:
     """Grow both trees, and send flow wherever they touch."""
     counts = flow.counts

@@ -28,7 +28,7 @@ def effort_of(plan: Plan) -> float:
 
 
 def is_affordable(effort: float, spent: float, allowance: Allowance) -> bool:
-    """Whether to run a plan, which cannot be stopped, in place of a search that has spent so much."""
+    """Whether a plan, which cannot be stopped, should replace a search that has spent so much."""
     return effort < min(2 * spent, allowance.effort_until_deadline / 2)
 
 

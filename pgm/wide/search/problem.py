@@ -11,7 +11,7 @@ from pgm.engine.task import ABSENT, Task
 from pgm.runtime.jit import helper, kernel
 from pgm.runtime.ragged import Bools, Floats, Ints, Ragged, row, starts_of
 
-STEP_SECONDS = 2.5e-7  # uncompiled, for a unit of effort, which is about a nanosecond compiled
+STEP_SECONDS = 4.5e-7  # uncompiled, for a unit of effort, which is about a nanosecond compiled
 
 
 class Problem(NamedTuple):

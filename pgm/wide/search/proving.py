@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm.engine.eliminator import Eliminator
+from pgm.runtime.jit import KERNELS, foresee
 from pgm.runtime.ragged import Bools, Ints, row
 from pgm.runtime.threads import map_in_threads
 from pgm.tuning import TUNING
@@ -112,6 +113,11 @@ class Search:
         if sum(part.elimination.effort for part in self.open_parts) <= most_effort:
             for part in self.open_parts:
                 part.eliminate(Allowance())
+
+
+def foresee_search(seconds: float) -> None:
+    """Let its kernels be compiled now, if they would be within this time."""
+    foresee([each for each in KERNELS if each.source.name.startswith("wide.search.")], seconds)
 
 
 def _parts_of(problem: Problem, may_split: bool) -> list[tuple[Ints, Problem]]:

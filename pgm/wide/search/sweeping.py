@@ -141,7 +141,7 @@ def _directed_turns(problem: Problem, direction: int, n_regions: int) -> _Turns:
     )
 
 
-@kernel(1.5)
+@kernel(2.1)
 def _sweep(
     problem: Problem, dual: Dual, order: Ints, shares: Floats, gap: float
 ) -> tuple[float, float]:
