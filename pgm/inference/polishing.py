@@ -52,7 +52,7 @@ def polished(network: Network, evidence: Evidence, guess: Guess) -> Guess:
     for _ in range(_PATIENCE_WITH_ZEROS):
         if search.score == -math.inf:
             search.run(Allowance(effort))
-    search.polish()
+    search.polish(3 * effort)
     found = guess_at(network, model, search.assignments[0])
     if len(network.maximisable) < len(network.variables):
         found = _flipped(network, model, max(found, guess, key=lambda each: each.log_score))

@@ -57,7 +57,7 @@ class Pursuit:
         finishing = _FINISHING_SECONDS * len(task.sizes)
         self._allowance = Allowance(math.inf if self._is_timed else effort, deadline - finishing)
         self._search: Search | None = None
-        self._bucket_bound = math.inf
+        self._k, self._bucket_bound = 1, math.inf
         self.planner: Solver | None = None  # once its plan has won the race
         self._rival = RivalPlan(solver, question)
         self._progress = Progress(self._seconds if self._is_timed else effort, "is searching")
@@ -90,6 +90,8 @@ class Pursuit:
         """The start of a refusal."""
         if self._search is None:
             return ""
+        if self._k > 1:
+            return f"a search did not prove which are the {self._k:,} best; "
         reached = f"a log score of {self.score:.6g}, against a bound of {self.bound:.6g}"
         return f"a search reached {reached if self.has_answer else 'no assignment'}, and no proof; "
 
@@ -103,6 +105,7 @@ class Pursuit:
         return self._model.log_score(states, self._task.tables) + self._evidence.log_constant
 
     def run(self, k: int) -> None:
+        self._k = k
         try:
             search = self._search = self._started(self._task, self._evidence, self._allowance)
         except TooLarge:

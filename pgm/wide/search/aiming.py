@@ -21,7 +21,11 @@ class Attempts:
     def __init__(self, relaxation: Relaxation, ranking: Ranking, scale: Scale) -> None:
         self._branching, self._ranking, self._scale = Branching(relaxation), ranking, scale
         self.bound = relaxation.bound  # of any assignment that would get into the ranking
-        self._step = _FIRST_STEP * abs(self.bound - max(ranking.floor, scale.lowest_score))
+        to_best, to_last = (
+            abs(self.bound - max(each, scale.lowest_score))
+            for each in (ranking.score, ranking.floor)
+        )
+        self._step = _FIRST_STEP * max(to_best, _FIRST_STEP * to_last)
         self._effort = self._last_effort = 0.0
         self._aim, self.has_room = self._next_aim(), True
 

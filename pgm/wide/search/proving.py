@@ -103,10 +103,11 @@ class Search:
             if allowance.lasts():
                 part.play_round(allowance)
 
-    def polish(self) -> None:
-        """Leave nothing that a change of one variable would improve."""
-        for part in self.open_parts:
-            part.polish()
+    def polish(self, effort: float = 0.0) -> None:
+        """Improve for this effort, and leave nothing that one variable's change would improve."""
+        parts = self.open_parts
+        for part in parts:
+            part.polish(Allowance(effort / len(parts)))
 
     def eliminate_the_rest(self, most_effort: float) -> None:
         """If its plans are within the limits, and take no more than this."""
@@ -174,7 +175,9 @@ class Part:
     def open_parts(self) -> list["Part"]:
         return self._rest.open_parts if self._rest else [] if self._is_proven else [self]
 
-    def polish(self) -> None:
+    def polish(self, allowance: Allowance) -> None:
+        if allowance.lasts():
+            self._ranking.offer(self._improvers[0].improved(self._ranking.states, allowance))
         self._ranking.offer(self._flipping.polished(self._ranking.states, Allowance()))
 
     def eliminate(self, allowance: Allowance) -> None:
@@ -216,7 +219,7 @@ class Part:
             is_kept |= self._ranking.used_states()
             own = Allowance(2 * allowance.effort, allowance.deadline)
             jobs.append(lambda: _solve(self._means, self._problem, is_kept, start, own)[0])
-        elif self._is_stalled and self._spent >= TUNING.effort_worth_improving:
+        elif self._is_worth_improving(allowance):
             for improver in self._improvers[1:]:
                 share = 1.0 if allowance.deadline < math.inf else _IMPROVING_SHARE
                 own = Allowance(share * allowance.effort, allowance.deadline)
@@ -225,6 +228,12 @@ class Part:
             if states is not None:
                 self._ranking.offer(states)
         self._lower_bound(self._bound)
+
+    def _is_worth_improving(self, allowance: Allowance) -> bool:
+        """Most proofs end before it would help, but a deadline may come at any time."""
+        if allowance.deadline < math.inf:
+            return self._spent >= TUNING.effort_worth_improving / 10
+        return self._is_stalled and self._spent >= TUNING.effort_worth_improving
 
     @cached_property
     def _improvers(self) -> list[Improver]:
