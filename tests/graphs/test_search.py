@@ -57,6 +57,7 @@ def attractive_table(random):
     table = random.normal(size=(2, 2))
     table[1, 1] = table[0, 1] + table[1, 0] - table[0, 0] + random.choice([0.0, 1.0, 2.5])
     table[0, 1] = -np.inf if random.random() < 0.1 else table[0, 1]
+    table[0] -= 1e30 * (random.random() < 0.03)
     return table
 
 

@@ -20,6 +20,7 @@ _ROOT, _ORPHAN = -1, -2  # in place of the edge to a parent
 _SOURCE, _FREE, _SINK = 1, 0, -1
 _HEAD, _TAIL, _CLOCK, _N_ORPHANS, _EFFORT = range(5)
 _FAR = 2**60
+_LARGEST_LOSS = 1e5  # that a table passes to one end, since it rounds what the other end gets
 _ROUNDING = 1e-15  # by which a table that is indifferent may seem to repel
 
 
@@ -63,15 +64,16 @@ class MinimumCut:
         if problem.sizes.max() > 2 or len(problem.owners) > 2 * len(problem.places):
             return None
         off, rising, falling, on = (problem.logs[problem.places + each] for each in range(4))
-        is_finite = min(off.min(), on.min()) > -np.inf
-        if not (
-            is_finite and (rising + falling <= on + off + _ROUNDING * (abs(on) + abs(off))).all()
-        ):
+        if min(off.min(), on.min()) == -np.inf:
+            return None
+        if (rising + falling > off + on + _ROUNDING * (abs(off) + abs(on))).any():
             return None
         # Of what a table loses from both off to both on, this much is put down to its first end.
         first = np.clip(0.0, rising - on, off - falling)
         room = np.column_stack([first - (rising - on), (off - falling) - first]).ravel().clip(0.0)
         losses = np.column_stack([first, off - on - first]).ravel()
+        if abs(losses).max() > _LARGEST_LOSS:
+            return None
         # A state that is ruled out need only lose more than everything else could gain.
         at_stake = sum(abs(each[np.isfinite(each)]).sum() for each in (problem.unary, room, losses))
         unary = np.maximum(problem.unary, -1.0 - 4.0 * at_stake)
