@@ -18,6 +18,7 @@ from pgm.io.formats.native import (
 from pgm.io.json_text import as_json
 from pgm.io.source import MOST_BYTES, Source, located, read_bytes
 from pgm.io.writing import check_writable, writing
+from pgm.models.blocks import n_entries_in
 from pgm.models.model import Model
 from pgm.models.undirected import Undirected
 
@@ -86,7 +87,8 @@ def save(model: "Model | HMM | Tagger", path: FilePath) -> None:
 
 
 def _as_text(model: Model, suffix: str) -> str:
-    if isinstance(model, Undirected) and (n_entries := model.n_entries) > MOST_FILE_ENTRIES:
+    n_entries = n_entries_in(model.tables) if isinstance(model, Undirected) else 0
+    if n_entries > MOST_FILE_ENTRIES:
         raise TooLarge(
             f"a file has each factor's table in full, which here makes {n_entries:,} entries; "
             f"the limit is {MOST_FILE_ENTRIES:,}"

@@ -1,6 +1,7 @@
 """Many factors of one shape, held as arrays until someone wants them one by one."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations, repeat
 from typing import Any, NamedTuple
 
@@ -38,6 +39,11 @@ class FactorBlock(NamedTuple):
         tables = frozen(self.tables)
         each = repeat(tables) if tables.shape == self.shape else tables
         return map(wrap, scopes, each, repeat(self.in_logs))
+
+
+def n_entries_in(tables: Iterable[Factor | FactorBlock]) -> int:
+    """Counting a table that is shared each time."""
+    return sum(len(each.scopes) * math.prod(each.shape) for each in map(FactorBlock.of, tables))
 
 
 def read_block(

@@ -1,6 +1,5 @@
 """Markov random fields and factor graphs: the same product of factors, seen through two graphs."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain, combinations
@@ -70,12 +69,6 @@ class Undirected(Model):
             if len((block := read_block(scopes, tables, in_logs, self._variables)).scopes):
                 self._declare(block.variables)
                 self._factors.append(block)
-
-    @property
-    def n_entries(self) -> int:
-        """In all the factors' tables, counting a shared one each time."""
-        blocks = map(FactorBlock.of, self._factors)
-        return sum(len(block.scopes) * math.prod(block.shape) for block in blocks)
 
     def add_variable(self, variable: Variable) -> None:
         """Add a variable, which need not be in any factor."""
