@@ -389,6 +389,16 @@ def test_a_shared_table_is_stored_once(one_by_one):
     assert peak_growth(solve) < len(edges) * table.nbytes / 3
 
 
+def test_factors_that_share_a_table_are_fitted_and_summed_apart():
+    edges, table = cells_and_edges(2, 2)[1], np.array([[2.0, 1.0], [1.0, 3.0]])
+    shared, apart = pgm.MRF(), pgm.MRF()
+    shared.add_factors(edges, table)
+    apart.add_factors(edges, [table] * len(edges))
+    rows = dict(enumerate(np.random.default_rng(0).integers(2, size=(4, 200))))
+    assert VE(shared).marginals(given={0: 1}) == VE(apart).marginals(given={0: 1})
+    assert pgm.fit(shared, rows).factors == pgm.fit(apart, rows).factors
+
+
 def test_a_file_that_would_repeat_a_shared_table_past_its_limit_is_refused(tmp_path):
     mrf = pgm.MRF()
     mrf.add_factors(cells_and_edges(100, 100)[1], np.ones((300, 300)))
