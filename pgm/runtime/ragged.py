@@ -30,6 +30,11 @@ class Ragged(NamedTuple):
             starts_of(ints(list(map(len, rows)))), np.fromiter(chain.from_iterable(rows), np.int64)
         )
 
+    @classmethod
+    def grouping(cls, keys: Ints, n_rows: int) -> "Ragged":
+        """Row i has the positions whose key is i."""
+        return cls(starts_of(np.bincount(keys, minlength=n_rows)), keys.argsort(kind="stable"))
+
     def lengths(self) -> Ints:
         return self.starts[1:] - self.starts[:-1]
 

@@ -41,8 +41,8 @@ class Loopy:
             stored, sizes, scopes, starts_of(sizes[scopes.items]), starts_of(sizes), profiles
         )
         owners, n_tables = scopes.owners(), len(scopes.starts) - 1
-        self.degrees = np.bincount(scopes.items, minlength=len(sizes))
-        holders = Ragged(starts_of(self.degrees), owners[scopes.items.argsort(kind="stable")])
+        edges = Ragged.grouping(scopes.items, len(sizes))
+        self.degrees, holders = edges.lengths(), Ragged(edges.starts, owners[edges.items])
         self.schedule = Turns(np.empty(n_tables, np.int64), np.empty(len(sizes), np.int64), holders)
         # Of a sweep, uncompiled.
         self.seconds = 1.6e-6 * (stored.starts[-1] + 8 * self.graph.edge_starts[-1])

@@ -13,6 +13,7 @@ import numpy as np
 from pgm.runtime.jit import helper, kernel
 from pgm.runtime.lanes import part
 from pgm.runtime.ragged import Floats, Ints, row
+from pgm.runtime.vectors import greatest
 from pgm.wide.distances import FAR
 from pgm.wide.search.allowance import CALL_EFFORT, Allowance
 from pgm.wide.search.dual import Dual, contents, n_live, update
@@ -107,10 +108,10 @@ def _branch(
             variable = _choose(problem, dual, tree, tree.bounds[depth] - floor)
             if variable == _NONE:
                 for each in range(len(found)):
-                    found[each] = _best_state(contents(dual, each))
+                    found[each] = greatest(contents(dual, each))
                 tree.bounds[depth] = -math.inf
                 return FOUND
-            state, is_fixed = _best_state(contents(dual, variable)), True
+            state, is_fixed = greatest(contents(dual, variable)), True
             tree.variables[depth], tree.states[depth] = variable, state
             tree.trail_lengths[depth] = counts[_TRAIL_LENGTH]
             tree.bounds[depth + 1], counts[_DEPTH] = tree.bounds[depth], depth + 1
@@ -227,12 +228,4 @@ def _choose(problem: Problem, dual: Dual, tree: _Tree, gap: float) -> int:
             best, top = (variable, merit) if merit > top else (best, top)
             tree.counts[_EFFORT] += 5 + 2 * len(row(problem.holders, variable))
     tree.counts[_EFFORT] += n_variables
-    return best
-
-
-@helper()
-def _best_state(beliefs: Floats) -> int:
-    best = 0
-    for state in range(1, len(beliefs)):
-        best = state if beliefs[state] > beliefs[best] else best
     return best

@@ -13,7 +13,7 @@ from pgm.engine.planning.search import Budget, search
 from pgm.engine.tables import pack_flat, shared_among
 from pgm.engine.task import MAX, Skeleton, Task
 from pgm.errors import TooLarge
-from pgm.runtime.ragged import Ints, Ragged, offsets_in, starts_of
+from pgm.runtime.ragged import Ints, Ragged, starts_of
 from pgm.wide.search.allowance import Allowance
 from pgm.wide.search.problem import Problem
 
@@ -69,11 +69,9 @@ class Elimination:
     def best(self, k: int) -> list[Ints]:
         """Best first, and only those that have any weight."""
         problem, n = self._problem, len(self._problem.sizes)
-        places, firsts, same_as = np.unique(problem.places, True, True)
-        lengths = problem.n_entries(problem.sizes).astype(np.int64)[firsts]
-        logs = problem.logs[places.repeat(lengths) + offsets_in(starts_of(lengths))]
-        lengths = np.concatenate([problem.sizes, lengths])
+        tables = problem.distinct_tables()
+        logs, lengths = tables.end_to_end(problem.logs), np.append(problem.sizes, tables.lengths)
         packed = pack_flat([problem.unary, logs], lengths, np.ones(len(lengths), np.bool_))
-        stored = shared_among(packed, np.concatenate([np.arange(n), n + same_as]))
+        stored = shared_among(packed, np.concatenate([np.arange(n), n + tables.same_as]))
         with self._engine.run(Job(self._plan), stored, NO_EVIDENCE) as run:
             return [states for _, states in run.best(k)] if run.log_total > -math.inf else []

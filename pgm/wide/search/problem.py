@@ -9,9 +9,18 @@ from pgm.engine.inputs import strides_of
 from pgm.engine.tables import logs_of
 from pgm.engine.task import ABSENT, Task
 from pgm.runtime.jit import helper, kernel
-from pgm.runtime.ragged import Bools, Floats, Ints, Ragged, row, starts_of
+from pgm.runtime.ragged import Bools, Floats, Ints, Ragged, offsets_in, row, starts_of
 
 STEP_SECONDS = 4.5e-7  # uncompiled, for a unit of effort, which is about a nanosecond compiled
+
+
+class DistinctTables(NamedTuple):
+    places: Ints
+    lengths: Ints
+    same_as: Ints  # which of these each of the problem's tables is
+
+    def end_to_end(self, logs: Floats) -> Floats:
+        return logs.take(self.places.repeat(self.lengths) + offsets_in(starts_of(self.lengths)))
 
 
 class Problem(NamedTuple):
@@ -32,9 +41,7 @@ class Problem(NamedTuple):
         cls, sizes: Ints, unary: Floats, scopes: Ragged, places: Ints, logs: Floats
     ) -> "Problem":
         strides = strides_of(Ragged(scopes.starts, sizes[scopes.items]))
-        degrees = np.bincount(scopes.items, minlength=len(sizes))
-        holders = Ragged(starts_of(degrees), scopes.items.argsort(kind="stable"))
-        owners = scopes.owners()
+        owners, holders = scopes.owners(), Ragged.grouping(scopes.items, len(sizes))
         return cls(sizes, starts_of(sizes), unary, scopes, places, logs, strides, owners, holders)
 
     @classmethod
@@ -77,6 +84,10 @@ class Problem(NamedTuple):
         lengths = sizes[self.scopes.items].astype(np.float64)
         products: Floats = np.multiply.reduceat(lengths, self.scopes.starts[:-1])
         return products
+
+    def distinct_tables(self) -> "DistinctTables":
+        places, firsts, same_as = np.unique(self.places, return_index=True, return_inverse=True)
+        return DistinctTables(places, self.n_entries(self.sizes).astype(np.int64)[firsts], same_as)
 
     def terms(self, states: Ints) -> tuple[Floats, Floats]:
         """What each variable and each table adds to an assignment's score."""

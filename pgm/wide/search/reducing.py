@@ -102,8 +102,8 @@ def _recipe(original: Problem, kept: Ragged, buckets: Buckets, left: Ints) -> tu
     is_added = is_hosted & ~(is_host & is_message)
     is_added[copies] = False
     additions = is_added.nonzero()[0]
-    counts = np.bincount(buckets.takers + 1, minlength=len(entries) + 1)
-    members = Ragged(starts_of(counts)[1:], buckets.takers.argsort(kind="stable"))
+    members = Ragged.grouping(buckets.takers + 1, len(entries) + 1)
+    members = members._replace(starts=members.starts[1:])  # without those that nothing takes
     choice_starts = starts_of(entries[n_given:])
     return _Recipe(kept, state_starts, buckets, members, additions, places, choice_starts), starts[
         -1

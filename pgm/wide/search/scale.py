@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pgm.runtime.ragged import Floats, Ints, offsets_in, starts_of
+from pgm.runtime.ragged import Floats, Ints
 from pgm.wide.search.problem import Problem
 
 ROUNDING = 1e-12  # of a bound, as a share of the numbers that went into it
@@ -16,10 +16,8 @@ _MOST_UNITS = 1e5  # in a table's span
 class Scale:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        lengths = problem.n_entries(problem.sizes).astype(np.int64)
-        self._places, firsts, same_as = np.unique(problem.places, True, True)
-        self._lengths = lengths[firsts]
-        self._tops, self._lows = _extremes(problem.logs, self._places, self._lengths)
+        self._tables = places, lengths, same_as = problem.distinct_tables()
+        self._tops, self._lows = _extremes(problem.logs, places, lengths)
         self._own_tops, own_lows = _extremes(
             problem.unary, problem.state_starts[:-1], problem.sizes
         )
@@ -55,9 +53,7 @@ class Scale:
         problem = self._problem
         if not _common_unit(self._spans[:: 1 + len(self._spans) // 100]) and self._spans.any():
             return 0.0
-        starts = starts_of(self._lengths)
-        entries = problem.logs[self._places.repeat(self._lengths) + offsets_in(starts)]
-        of_tables = self._tops.repeat(self._lengths) - entries
+        of_tables = self._tops.repeat(self._tables.lengths) - self._tables.end_to_end(problem.logs)
         of_states = self._own_tops.repeat(problem.sizes) - problem.unary
         unit = _common_unit(np.concatenate([of_tables, of_states]))
         return unit if 1e-4 * unit > ROUNDING * (1.0 + self._spans).sum() else 0.0
