@@ -27,12 +27,13 @@ _HOMES = {
         "Interrupted",
         "UnknownName",
     ],
+    "factors.constraints": ["AllDifferent", "Clause", "Count", "Parity"],
     "factors.factor": ["Factor"],
     "factors.variable": ["Variable"],
     "inference.factor_lists": ["eliminate"],
     "inference.loopy_bp": ["LoopyBP"],
     "inference.mini_bucket": ["MiniBucket"],
-    "inference.plan_report": ["PlanReport"],
+    "inference.lowering.plan_report": ["PlanReport"],
     "inference.questions.independence": ["Counterexample", "Independence"],
     "inference.variable_elimination": ["VariableElimination"],
     "io.corpora": ["load_corpus"],
@@ -41,7 +42,7 @@ _HOMES = {
     "learn.fitting": ["fit"],
     "learn.significance": ["GTest", "g_test", "g_tests"],
     "models.dgm": ["DGM"],
-    "models.gates": ["And", "Deterministic", "NoisyMax", "NoisyOr", "Or"],
+    "models.gates": ["And", "AtLeast", "Deterministic", "NoisyMax", "NoisyOr", "Or"],
     "models.separation": ["Separation"],
     "models.undirected": ["MRF", "FactorGraph"],
     "results": [
@@ -80,12 +81,16 @@ if TYPE_CHECKING:
     from pgm.errors import PGMError as PGMError
     from pgm.errors import TooLarge as TooLarge
     from pgm.errors import UnknownName as UnknownName
+    from pgm.factors.constraints import AllDifferent as AllDifferent
+    from pgm.factors.constraints import Clause as Clause
+    from pgm.factors.constraints import Count as Count
+    from pgm.factors.constraints import Parity as Parity
     from pgm.factors.factor import Factor as Factor
     from pgm.factors.variable import Variable as Variable
     from pgm.inference.factor_lists import eliminate as eliminate
     from pgm.inference.loopy_bp import LoopyBP as LoopyBP
+    from pgm.inference.lowering.plan_report import PlanReport as PlanReport
     from pgm.inference.mini_bucket import MiniBucket as MiniBucket
-    from pgm.inference.plan_report import PlanReport as PlanReport
     from pgm.inference.questions.independence import Counterexample as Counterexample
     from pgm.inference.questions.independence import Independence as Independence
     from pgm.inference.variable_elimination import VariableElimination as VariableElimination
@@ -99,6 +104,7 @@ if TYPE_CHECKING:
     from pgm.learn.significance import g_tests as g_tests
     from pgm.models.dgm import DGM as DGM
     from pgm.models.gates import And as And
+    from pgm.models.gates import AtLeast as AtLeast
     from pgm.models.gates import Deterministic as Deterministic
     from pgm.models.gates import NoisyMax as NoisyMax
     from pgm.models.gates import NoisyOr as NoisyOr

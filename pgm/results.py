@@ -22,15 +22,17 @@ class Convergence:
     """How loopy belief propagation went.
 
     `residual` is the most that the last sweeps would move a belief undamped, as a share of its
-    greatest entry.
+    greatest entry. `satisfied` says that it stopped because the likeliest states broke no factor.
     """
 
     iterations: int
     residual: float
     converged: bool
+    satisfied: bool = False
 
     def __repr__(self) -> str:
         outcome = "converged" if self.converged else "did not converge"
+        outcome = "satisfied every factor" if self.satisfied else outcome
         residual = f"at a residual of {self.residual:.2g}"
         return f"<{outcome} in {self.iterations:,} iterations, {residual}>"
 
@@ -113,14 +115,36 @@ class Marginals(dict[Name, Factor]):
 
     report: Diagnostics | None = None
 
+    def to_array(self) -> Floats:
+        """Variables x states, in this dict's order. Zeros pad a variable that has fewer states."""
+        return _padded([each.values for each in self.values()], ())
+
 
 class BatchMarginals(dict[Name, Floats]):
     """A dict with each name's posteriors, as rows x states.
 
-    `impossible` has the numbers of the rows that are NaN.
+    `impossible` has the numbers of the rows that are NaN. From an approximate engine, `reports`
+    says how each row went.
     """
 
     impossible: list[int]
+    reports: list[Diagnostics] | None = None
+
+    def to_array(self) -> Floats:
+        """Rows x variables x states. Zeros pad a variable that has fewer states."""
+        return _padded(list(self.values()), (0,)).swapaxes(0, 1)
+
+
+def _padded(tables: list[Floats], leading: tuple[int, ...]) -> Floats:
+    sizes = {each.shape[-1] for each in tables}
+    if len(sizes) == 1:
+        return np.array(tables)
+    array = np.zeros(
+        (len(tables), *(tables[0].shape[:-1] if tables else leading), max(sizes, default=0))
+    )
+    for row, table in zip(array, tables, strict=True):
+        row[..., : table.shape[-1]] = table
+    return array
 
 
 class Explanation(Generic[A, S]):
@@ -149,10 +173,13 @@ class Explanation(Generic[A, S]):
         self._log_partition = log_partition
 
     @property
-    def gap(self) -> float:
+    def gap(self) -> S:
         """How much better than `log_score` an assignment could be: zero when it is proven."""
         bound, score = np.asarray(self.upper_bound), np.asarray(self.log_score)
-        return 0.0 if np.array_equal(bound, score) else float(bound - score)
+        if np.array_equal(bound, score):
+            return cast("S", 0.0)
+        gaps = np.subtract(bound, score, out=np.zeros(score.shape), where=bound != score)
+        return cast("S", gaps if gaps.ndim else float(gaps))
 
     @cached_property
     def log_probability(self) -> S:

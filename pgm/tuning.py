@@ -16,6 +16,8 @@ from typing import Any
 class Tuning:
     compiles: bool | None = None  # always, never, or when it pays
 
+    most_entries_in_full = 32  # of a constraint that is used as one table
+
     # Planning
     shaking = 0.0  # a temperature at which to scramble every searched plan
     work_worth_simplifying = 3e9  # multiply-adds: about a second
@@ -34,6 +36,10 @@ class Tuning:
     sweep_effort_worth_threads = 3e6
     states_worth_thinning = 50_000
 
+    # Belief propagation
+    propagates_in_lanes = True
+    prior_entries_at_once = 2**22  # in a thread's part of a batch, times its rows
+
     # Running
     contraction_method: int | None = None  # for every step that it can run, or else the quickest
     cycles_worth_threads = 6e5
@@ -43,6 +49,7 @@ class Tuning:
     most_device_axes = 16  # that one copy reorders; CUDA's kernels take 25
     device_terms_at_once = 2**24
     least_matrix_side = 8  # of a step that a device runs as a matrix product
+    terms_per_gpu_thread = 32  # that the chain's kernels hold in registers
     triton_without_gpu = False  # for its interpreter
 
     # Files and cases

@@ -310,12 +310,13 @@ import triton
 from triton.backends.compiler import GPUTarget
 from pgm.nn import on_gpu
 
-types = {"mask": "*u8", "tags": "*i64", "earlier": "*i32", "length": "i32", "k": "i32"}
-variants = [("*fp32", False, False, True, 16), ("*fp64", True, True, False, 4)]
-variants += [("*fp32", False, True, True, 2)]
-for kernel in (on_gpu.forward_sweep, on_gpu.reverse_sweep):
+types = {"mask": "*u8", "tags": "*i64", "earlier": "*i32"} | dict.fromkeys(on_gpu._SIZES, "i32")
+names = ["MAXIMISE", "OWN_TABLES", "HAS_TAGS", "LANES", "TILE", "STEPS"]
+variants = [("*fp32", False, False, True, 16, 8, 2), ("*fp64", True, True, False, 4, 4, 1)]
+variants += [("*fp32", False, True, True, 2, 1, 4)]
+for kernel in (on_gpu.sweep, on_gpu.differentiate):
     for floats, *values in variants:
-        constants = dict(zip(["MAXIMISE", "OWN_TABLES", "HAS_TAGS", "LANES"], values))
+        constants = {name: value for name, value in zip(names, values) if name in kernel.arg_names}
         known = types | dict.fromkeys(constants, "constexpr")
         signature = {name: known.get(name, floats) for name in kernel.arg_names}
         source = triton.compiler.ASTSource(kernel, signature, constants)

@@ -20,7 +20,7 @@ from pgm.cli import options
 from pgm.errors import listing, warn_caller
 from pgm.factors.spelling import Labels
 from pgm.factors.variable import Name
-from pgm.inference.batches import warn_if_shown
+from pgm.inference.base import warn_if_shown
 from pgm.io.writing import writing
 
 Columns = Sequence[Sequence[Any]]

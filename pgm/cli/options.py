@@ -132,7 +132,7 @@ def add_evidence(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=STATE",
-        help="an observation; repeatable",
+        help="an observation, or one of several states: NAME=A,B or NAME!=A; repeatable",
     )
     parser.add_argument(
         "--likelihood",
@@ -251,9 +251,10 @@ class Typed:
     def evidence(self) -> dict[str, Any]:
         """The `given` and `likelihood` arguments of a question."""
         given = self.observations_in(self._arguments.evidence)
-        for name, text in map(self._setting, self._arguments.given):
-            state = self._state(name, text)
-            if state is not GAP and given.setdefault(name, state) != state:
+        for name, state in map(self._finding, self._arguments.given):
+            if isinstance(state, set) and isinstance(given.get(name), set):
+                given[name] &= state
+            elif state is not GAP and given.setdefault(name, state) != state:
                 raise InvalidQuestion(f"{name} is given as both {given[name]} and {state}")
         likelihood = {}
         for name, text in map(self._setting, self._arguments.likelihood):
@@ -286,6 +287,25 @@ class Typed:
         self.model.claim(self.names(x), self.names(y), [*varied, *(name for name, _ in settings)])
         fixed = {name: self._state(name, state) for name, state in settings}
         return self.names(x), self.names(y), varied, fixed
+
+    def _finding(self, text: str) -> tuple[Name, State | set[State]]:
+        """From NAME=STATE, NAME=A,B or NAME!=A,B. A name or state that fits whole wins."""
+        before, sign, after = text.partition("!=")
+        is_negated = (
+            bool(sign) and before.strip() in self._names and f"{before}!" not in self._names
+        )
+        name, text = (self.name(before), after) if is_negated else self._setting(text)
+        if (variable := self.model.variables.get(name)) is None:
+            return name, {text} if is_negated or "," in text else text.strip()
+        is_whole = "," not in text or Labels(variable.states).find(text) is not None
+        if is_whole and not is_negated:
+            return name, self._state(name, text)
+        words = [text] if is_whole else next(csv.reader([text], skipinitialspace=True))
+        states = {
+            variable.states[variable.index(Labels(variable.states).find(each, each))]
+            for each in words
+        }
+        return name, set(variable.states) - states if is_negated else states
 
     def _setting(self, text: str) -> tuple[Name, str]:
         """Split NAME=VALUE, either side of which may hold an equals sign."""

@@ -8,10 +8,11 @@ import numpy as np
 
 from pgm.drawing.picture import BAR, MARK, SHADE, Picture, check_size, rounded, text
 from pgm.errors import InvalidQuestion
-from pgm.factors.factor import Factor
+from pgm.factors.factor import Factor, Structured
 from pgm.factors.variable import Name, as_mapping, as_names, is_mapping
-from pgm.inference.lowering.findings import Given, Likelihood
+from pgm.inference.lowering.findings import Given, Likelihood, sets_as_likelihoods
 from pgm.inference.variable_elimination import VariableElimination
+from pgm.models.dgm import DGM
 from pgm.models.model import Model
 from pgm.models.separation import Separation
 from pgm.models.structure import Structure
@@ -20,6 +21,14 @@ from pgm.models.undirected import FactorGraph
 _MOST_BARS, _BAR_POINTS = 8, 60
 _MOST_ROUTED = 300  # edges; steering more than this around the nodes takes Graphviz minutes
 _MARKED = {"color": MARK, "penwidth": 2.5}
+_SQUARE = {"shape": "square", "fillcolor": "black", "width": 0.16, "fixedsize": "true"}
+_NAMED = {
+    "shape": "box",
+    "fillcolor": "black",
+    "fontcolor": "white",
+    "fontsize": 10,
+    "height": 0.25,
+}
 
 Looks = Mapping[Name, dict[str, Any]]
 
@@ -28,6 +37,8 @@ def draw_model(
     model: Model, given: Given, likelihood: Likelihood, posteriors: bool, verdict: Separation | None
 ) -> Picture:
     """Without posteriors, `given` may be just names."""
+    if is_mapping(given):
+        given, likelihood = sets_as_likelihoods(model, given, likelihood)
     states = model.observed(given) if posteriors or is_mapping(given) else {}
     shaded = list(states) if given is None or is_mapping(given) else as_names(given)
     model.check_known([*shaded, *as_mapping(likelihood, "likelihood")])
@@ -47,9 +58,15 @@ def draw_model(
                 looks.setdefault(name, {}).update(
                     markup=_bars(marginal), shape="box", style="filled,rounded", margin=0.06
                 )
-    return draw_structure(
-        model.structure, looks, verdict, with_factors=isinstance(model, FactorGraph)
-    )
+    if isinstance(model, DGM):
+        for name, rule in model.rules.items():
+            looks.setdefault(name, {})["xlabel"] = rule.title
+        return draw_structure(model.structure, looks, verdict)
+    squares = dict.fromkeys(range(len(model.structure.scopes) * isinstance(model, FactorGraph)), "")
+    for number, factor in enumerate(model.factors):
+        if isinstance(factor, Structured):
+            squares[number] = factor.title
+    return draw_structure(model.structure, looks, verdict, squares)
 
 
 def _path_in(model: Model, verdict: Separation) -> list[tuple[Name, Name]]:
@@ -58,25 +75,30 @@ def _path_in(model: Model, verdict: Separation) -> list[tuple[Name, Name]]:
 
 
 def draw_structure(
-    structure: Structure, looks: Looks, verdict: Separation | None, with_factors: bool = False
+    structure: Structure,
+    looks: Looks,
+    verdict: Separation | None,
+    squares: Mapping[int, str] | None = None,
 ) -> Picture:
+    """`squares` has the numbers of the scopes that are drawn as factors, with any titles."""
+    squares = squares or {}
     keys = {name: f"v{number}" for number, name in enumerate(structure.names)}
     path = verdict.path or [] if verdict is not None else []
     steps = {frozenset(pair) for pair in pairwise(path)}
-    if with_factors:
-        # Each step of the path goes through the first factor that has both its ends.
-        through = {
-            next(n for n, scope in enumerate(structure.scopes) if step <= set(scope))
-            for step in steps
-        }
-        edges = [
-            (f"f{n}", keys[name], n in through and name in path)
-            for n, scope in enumerate(structure.scopes)
-            for name in scope
-        ]
-    else:
-        edges = [(keys[a], keys[b], frozenset((a, b)) in steps) for a, b in structure.edges()]
-    check_size(len(keys) + with_factors * len(structure.scopes), len(edges))
+    plain = [scope for number, scope in enumerate(structure.scopes) if number not in squares]
+    rest = Structure(structure.names, plain, structure.is_directed)
+    edges = [(keys[a], keys[b], frozenset((a, b)) in steps) for a, b in rest.edges()]
+    # Any other step of the path goes through the first factor that has both its ends.
+    through = {
+        next(number for number in squares if step <= set(structure.scopes[number]))
+        for step in steps - {frozenset(each) for each in rest.edges()}
+    }
+    edges += (
+        (f"f{number}", keys[name], number in through and name in path)
+        for number in squares
+        for name in structure.scopes[number]
+    )
+    check_size(len(keys) + len(squares), len(edges))
 
     splines = "true" if len(edges) <= _MOST_ROUTED else "line"
     if structure.is_directed:
@@ -102,9 +124,9 @@ def draw_structure(
                 else {}
             )
         picture.add_node(key, **look)
-    for number in range(len(structure.scopes) * with_factors):
+    for number, title in squares.items():
         picture.add_node(
-            f"f{number}", "", shape="square", fillcolor="black", width=0.16, fixedsize="true"
+            f"f{number}", text(title) if title else "", **(_NAMED if title else _SQUARE)
         )
     for tail, head, is_marked in edges:
         picture.add_edge(tail, head, **(_MARKED if is_marked else {}))

@@ -29,8 +29,9 @@ def contract(semiring: Semiring, tables: Sequence[Labelled], kept: Sequence[Hash
         dict.fromkeys(axis for table in tables for axis in table.axes if axis not in kept)
     )
     product, *others = (spread(table, [*dropped, *kept]) for table in tables)
+    kind = object if product.dtype == object else None  # or a lone integer would become a word
     for other in others:
-        product = semiring.multiply(product, other)
+        product = np.asarray(semiring.multiply(product, other), kind)
     for _ in dropped:
         product = semiring.add.reduce(product, axis=0)
-    return Labelled(np.asarray(product), kept)
+    return Labelled(np.asarray(product, kind), kept)

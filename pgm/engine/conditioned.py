@@ -32,12 +32,15 @@ class ConditionedModel:
         """The evidence as a log weight by state."""
         evidence, starts = self.evidence, self.state_starts
         priors = np.zeros(starts[-1])
-        for variable in evidence.weighted:
-            priors[starts[variable] : starts[variable + 1]] = evidence.soft[variable]
-        for variable, state in evidence.hard.items():
-            priors[starts[variable] : starts[variable + 1]] = -np.inf
-            priors[starts[variable] + state] = 0.0
+        priors[self.states_of(ints(evidence.weighted))] = evidence.log_weights
+        if evidence.observed:
+            priors[self.states_of(observed := ints(evidence.observed))] = -np.inf
+            priors[starts[observed] + evidence.states] = 0.0
         return priors
+
+    def states_of(self, variables: Ints) -> Ints:
+        """Where they lie in anything that is by state."""
+        return Ragged(self.state_starts, variables).positions(variables).items
 
     def clamped(self, table: int) -> ClampedTable:
         """A view of one table."""

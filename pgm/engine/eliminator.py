@@ -1,7 +1,8 @@
 """The one way from a task to a run: plan it, keep the plan, check the limits, and start."""
 
+import copy
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -48,6 +49,13 @@ class Eliminator:
             self.jobs[key] = job
             self._n_steps += job.plan.bulk
         return job
+
+    def keeping(self, is_wanted: Callable[[Hashable], bool]) -> "Eliminator":
+        """Another, with the plans that have these keys."""
+        other = copy.copy(self)
+        other.jobs = OrderedDict(each for each in self.jobs.copy().items() if is_wanted(each[0]))
+        other._n_steps = sum(job.plan.bulk for job in other.jobs.values())
+        return other
 
     def _make_room(self) -> None:
         with suppress(KeyError):  # emptied, perhaps by another thread

@@ -1,12 +1,13 @@
 """The tables that an elimination starts from. Each is a view of a stored table."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pgm.engine.tables import ONES
 from pgm.engine.task import ABSENT, Task
-from pgm.runtime.ragged import Ints, Ragged, ints, starts_of
+from pgm.runtime.ragged import Ints, Ragged, ints, offsets_in, starts_of
 
 UNIT = 0  # the input that holds the number one, and partners a table that has no other
 PER_RUN = -2  # the source of an input whose numbers come with each run
@@ -126,3 +127,21 @@ def strides_of(shapes: Ragged) -> Ints:
         axis = shapes.starts[1:][lengths >= depth] - depth
         strides[axis] = strides[axis + 1] * shapes.items[axis + 1]
     return strides
+
+
+def sum_over_axes(shapes: Ragged, term: Callable[[Ints, Ints], Any], zero: float = 0) -> Any:
+    """For each entry of tables end to end, the sum of `term(axes, states)` over its table's axes.
+
+    An axis is an item of `shapes`.
+    """
+    n_axes, strides = shapes.lengths(), strides_of(shapes)
+    lengths = np.ones(len(n_axes), np.int64)
+    firsts = shapes.starts[:-1][n_axes > 0]
+    lengths[n_axes > 0] = strides[firsts] * shapes.items[firsts]
+    tables, offsets = np.arange(len(lengths)).repeat(lengths), offsets_in(starts_of(lengths))
+    totals = np.full(len(tables), zero)
+    for depth in range(n_axes.max(initial=0)):
+        entries = (n_axes[tables] > depth).nonzero()[0]
+        axes = shapes.starts[tables[entries]] + depth
+        totals[entries] += term(axes, offsets[entries] // strides[axes] % shapes.items[axes])
+    return totals

@@ -113,3 +113,18 @@ def over_each_table(tables: PackedTables, operation: np.ufunc, values: Floats) -
     firsts, same_as = np.unique(tables.places, return_inverse=True)
     reduced: Floats = operation.reduceat(values, firsts)[same_as]
     return reduced
+
+
+def logs_by_entry(tables: PackedTables) -> Floats:
+    """As if no table were shared, which is how results for each entry are laid out."""
+    starts = tables.starts[:-1]
+    logs: Floats = logs_of(tables)[tables.places[:-1].repeat(np.diff(starts)) + offsets_in(starts)]
+    return logs
+
+
+def support_of(tables: PackedTables) -> PackedTables:
+    """With one in place of every entry that is not zero."""
+    has_weight = logs_of(tables) > -np.inf
+    entries = np.concatenate([1.0 * has_weight, np.where(has_weight, 0.0, -np.inf)])
+    n_tables = len(tables.places)
+    return tables._replace(entries=entries, log_scales=np.zeros(n_tables), floors=np.ones(n_tables))

@@ -1,16 +1,17 @@
 """An immutable table of non-negative numbers over labelled variables."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pgm.engine.arrays import Labelled, contract, spread
 from pgm.engine.semirings import MAX_PRODUCT, SUM_PRODUCT, Semiring
-from pgm.errors import InvalidModel, InvalidQuestion
+from pgm.errors import InvalidModel, InvalidQuestion, listing
 from pgm.factors.aligning import spell
 from pgm.factors.checks import (
     checked_shape,
@@ -21,6 +22,8 @@ from pgm.factors.checks import (
     interned,
 )
 from pgm.factors.display import as_html, as_text, rows_of
+from pgm.factors.expansions import Expansion
+from pgm.factors.sparse import read_rows
 from pgm.factors.variable import (
     Name,
     State,
@@ -34,6 +37,7 @@ from pgm.runtime.ragged import Floats
 
 Entries: TypeAlias = ArrayLike | Mapping[Any, Any]
 
+_MOST_ENTRIES_SHOWN = 64  # of a table that must first be made
 _ON_PLAIN_NUMBERS = {
     SUM_PRODUCT: Semiring(np.add, np.multiply),
     MAX_PRODUCT: Semiring(np.maximum, np.multiply),
@@ -79,6 +83,15 @@ class Factor:
         )
         return Factor(scope, entries.reshape(shape))
 
+    @staticmethod
+    def from_rows(variables: Variable | Sequence[Variable], rows: Any) -> "Factor":
+        """A factor from a dict of states to weights, in which every other entry is zero.
+
+        A list of states gives each the weight one. It takes room only for the rows.
+        """
+        scope = checked_variables(variables)
+        return Structured(scope, read_rows(scope, rows), "rows")
+
     @property
     def variables(self) -> tuple[Variable, ...]:
         """One for each axis."""
@@ -120,7 +133,10 @@ class Factor:
                 f"an entry of {describe(variables)} needs one state for each variable, "
                 f"not {states!r}"
             )
-        return float(self.values[tuple(map(Variable.index, variables, states))])
+        return self._entry(tuple(map(Variable.index, variables, states)))
+
+    def _entry(self, positions: tuple[int, ...]) -> float:
+        return float(self.values[positions])
 
     __iter__ = None  # or Python would iterate by asking for the states 0, 1, 2...
 
@@ -177,10 +193,15 @@ class Factor:
         """Fix some variables at the given states, and drop their axes."""
         given = as_mapping(given, "the states to fix")
         scope = self._without(list(given))
-        place = [
-            each.index(given[each.name]) if each.name in given else slice(None)
-            for each in self._variables
-        ]
+        positions = {
+            axis: each.index(given[each.name])
+            for axis, each in enumerate(self._variables)
+            if each.name in given
+        }
+        return self._reduced(scope, positions)
+
+    def _reduced(self, scope: tuple[Variable, ...], positions: dict[int, int]) -> "Factor":
+        place = [positions.get(axis, slice(None)) for axis in range(len(self._variables))]
         return adopt(scope, self._table[(*place, ...)].copy(), self._in_logs)
 
     def normalize(self) -> "Factor":
@@ -240,6 +261,89 @@ class Factor:
                 raise unknown_variable(name, self.names)
         return tuple(variable for variable in self._variables if variable.name not in names)
 
+    def _reordered(self, scope: tuple[Variable, ...], positions: dict[int, list[int]]) -> "Factor":
+        table = self._table
+        for axis, sources in positions.items():
+            table = table.take(sources, axis)
+        return adopt(scope, table, self._in_logs)
+
+
+class Deferred(Factor):
+    """A factor whose table is made when it is first read, since it may be far too large."""
+
+    __slots__ = ("_make",)
+
+    def __init__(self, variables: tuple[Variable, ...], make: Callable[[], Factor]) -> None:
+        self._variables, self._make = variables, make
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("_table", "_in_logs"):
+            raise AttributeError(f"a factor has no attribute {name!r}")
+        checked_shape(self._variables)
+        self._table, self._in_logs = stored_form(self._written_out())
+        return getattr(self, name)
+
+    def _written_out(self) -> Factor:
+        return self._make()
+
+    @property
+    def _is_large(self) -> bool:
+        return math.prod(each.size for each in self._variables) > _MOST_ENTRIES_SHOWN
+
+    def __repr__(self) -> str:
+        return f"<{describe(self._variables)}>" if self._is_large else super().__repr__()
+
+    def _repr_html_(self) -> str:
+        return as_html(repr(self)) if self._is_large else super()._repr_html_()
+
+
+class Structured(Deferred):
+    """A factor that engines take as its `expansion`. `title` names it in a picture."""
+
+    __slots__ = ("expansion", "rule", "title")
+
+    def __init__(
+        self, variables: tuple[Variable, ...], expansion: Expansion, title: str, rule: Any = None
+    ) -> None:
+        self._variables, self.expansion, self.title, self.rule = variables, expansion, title, rule
+
+    def _written_out(self) -> Factor:
+        _, table, in_logs = self.expansion.written_out.pieces[0]
+        return wrap(self._variables, table, in_logs)
+
+    def _entry(self, positions: tuple[int, ...]) -> float:
+        return float(self._reduced((), dict(enumerate(positions))).values)
+
+    def _reduced(self, scope: tuple[Variable, ...], positions: dict[int, int]) -> Factor:
+        checked_shape(scope)
+        _, table, in_logs = self.expansion.given(positions)
+        return wrap(scope, table, in_logs)
+
+    def _reordered(self, scope: tuple[Variable, ...], positions: dict[int, list[int]]) -> Factor:
+        expansion = self.expansion.reordered(positions)
+        return _structured(type(self), scope, expansion, self.title, self.rule)
+
+    def __eq__(self, other: object) -> bool:
+        is_alike = isinstance(other, Structured) and self._variables == other._variables
+        if is_alike and self.expansion.has_pieces_of(cast("Structured", other).expansion):
+            return True
+        return super().__eq__(other)
+
+    __hash__ = Factor.__hash__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _structured, (type(self), self._variables, self.expansion, self.title, self.rule)
+
+    def __repr__(self) -> str:
+        names = listing(self.names)
+        return f"<{self.title} over ({names})>" if self._is_large else super().__repr__()
+
+
+def _structured(kind: type[Structured], *parts: Any) -> Structured:
+    factor = object.__new__(kind)
+    Structured.__init__(factor, *parts)
+    return factor
+
 
 def adopt(variables: tuple[Variable, ...], table: Floats, in_logs: bool = False) -> Factor:
     """A factor around a table that is known to be valid and that no one else will write to."""
@@ -270,12 +374,13 @@ def fits_floats(factor: Factor) -> bool:
 
 def relabelled(factor: Factor, known: Mapping[Name, Variable]) -> Factor:
     """The same factor, with the states of any known variable in the known order."""
-    table = factor._table
     scope = tuple(known.get(variable.name, variable) for variable in factor._variables)
-    for axis, (wanted, variable) in enumerate(zip(scope, factor._variables, strict=True)):
-        if wanted is not variable and wanted.states != variable.states:
-            table = table.take(wanted.positions_in(variable), axis)
-    return factor if table is factor._table else adopt(scope, table, factor._in_logs)
+    positions = {
+        axis: wanted.positions_in(variable)
+        for axis, (wanted, variable) in enumerate(zip(scope, factor._variables, strict=True))
+        if wanted is not variable and wanted.states != variable.states
+    }
+    return factor._reordered(scope, positions) if positions else factor
 
 
 def _contracted(semiring: Semiring, factors: list[Factor], scope: tuple[Variable, ...]) -> Factor:

@@ -1,28 +1,46 @@
-"""The questions that both approximate engines answer."""
+"""The questions that every approximate engine answers."""
 
 import math
-from abc import ABC, abstractmethod
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from pgm.engine.evidence import Evidence
 from pgm.engine.numerics import normalised
-from pgm.errors import ImpossibleEvidence, InvalidQuestion, warn_caller
+from pgm.errors import ImpossibleEvidence, InvalidQuestion, listing, warn_caller
 from pgm.factors.factor import Factor
 from pgm.factors.variable import Names, as_names
 from pgm.inference.base import Engine
 from pgm.inference.conflicts import explain_conflict
 from pgm.inference.lowering.findings import Given, Likelihood
-from pgm.inference.lowering.naming import named_marginals, named_states
+from pgm.inference.lowering.naming import (
+    named_best_rows,
+    named_marginals,
+    named_rows,
+    named_states,
+)
 from pgm.inference.lowering.network import Network
+from pgm.inference.lowering.rows import EvidenceRows
 from pgm.inference.polishing import Guess
 from pgm.inference.questions import Asked
-from pgm.results import Diagnostics, Explanation, GraphExplanation, Marginals
-from pgm.runtime.ragged import Floats, Ragged, ints
+from pgm.inference.questions.table_marginals import TableMarginals
+from pgm.limits import read_limits
+from pgm.results import (
+    BatchExplanation,
+    BatchMarginals,
+    Diagnostics,
+    Explanation,
+    GraphExplanation,
+    Marginals,
+)
+from pgm.runtime.ragged import Bools, Floats, Ints, Ragged, ints
+
+T = TypeVar("T")
 
 
-class Approximation(Engine, ABC):
+class Approximation(Engine):
     """Each inner method gives its answer and a report of how it went, and changes nothing."""
 
     report: Diagnostics | None = None  # of the latest question
@@ -35,7 +53,12 @@ class Approximation(Engine, ABC):
     def _marginals(
         self, network: Network, asked: Asked, evidence: Evidence
     ) -> tuple[Floats | None, Diagnostics]:
-        """Weights for each state of every variable, or None on proof of impossibility."""
+        """Weights for each state of every visible variable, or None on proof of impossibility."""
+
+    @abstractmethod
+    def _marginals_of_tables(
+        self, network: Network, evidence: Evidence
+    ) -> tuple[TableMarginals | None, Diagnostics]: ...
 
     @abstractmethod
     def _argmax(self, network: Network, evidence: Evidence) -> tuple[Guess | None, Diagnostics]: ...
@@ -43,11 +66,24 @@ class Approximation(Engine, ABC):
     @abstractmethod
     def _refutes(self, network: Network, evidence: Evidence) -> bool: ...
 
+    def _heed(self, reports: Sequence[Diagnostics], is_batch: bool) -> None:
+        """Warn of whatever went badly."""
+
+    def _marginals_of_rows(
+        self, network: Network, asked: Asked, rows: EvidenceRows
+    ) -> "RowPosteriors":
+        found = RowPosteriors.for_rows(network, asked, rows)
+        for row in range(rows.n_rows):
+            evidence = rows.of_row(row)
+            found.note(row, *self._marginals(network, asked, evidence), evidence)
+        return found
+
     def marginal(self, names: Names, given: Given = None, likelihood: Likelihood = None) -> Factor:
         """The approximate posterior of one variable."""
         if len(listed := as_names(names)) != 1:
             raise InvalidQuestion(
-                "an approximate engine has no joint posteriors; ask for marginals, or one name"
+                "an approximate engine has no joint posteriors; "
+                "ask for marginals, factor_marginals, or one name"
             )
         return self.marginals(listed, given, likelihood)[listed[0]]
 
@@ -57,19 +93,9 @@ class Approximation(Engine, ABC):
         """The approximate posterior of every variable, or of each of `names`."""
         network, asked, evidence = self._numbered(names, given, likelihood)
         weights, report = self._marginals(network, asked, evidence)
-        self.report, sizes = report, network.skeleton.sizes
-        if weights is None or evidence.log_constant == -math.inf:
-            raise self._impossible(network, evidence)
-        listed = range(network.n_visible) if asked is None else asked
-        if asked is None:  # a small model spends its time here
-            is_free = np.ones(len(sizes), np.bool_)
-            is_free[[*evidence.hard, *range(network.n_visible, len(sizes))]] = False
-            places: Any = is_free.repeat(sizes)
-        else:
-            free = ints([each for each in asked if each not in evidence.hard])
-            places = Ragged(network.state_starts, sizes).positions(free).items
-        posteriors = normalised(weights, sizes)[places]
-        marginals = named_marginals(network, listed, evidence, posteriors, False)
+        weights = self._if_possible(weights, report, network, evidence)
+        posteriors = _posteriors(network, weights)[_free_states(network, asked, evidence)]
+        marginals = named_marginals(network, _listed(network, asked), evidence, posteriors, False)
         marginals.report = report
         return marginals
 
@@ -77,6 +103,7 @@ class Approximation(Engine, ABC):
         """log Z: Bethe's estimate, or the mini-buckets' upper bound."""
         network, _, evidence = self._numbered(None, given, likelihood)
         log_partition, self.report = self._log_partition(network, evidence)
+        self._heed([self.report], False)
         return log_partition + evidence.log_constant
 
     def argmax(
@@ -84,27 +111,43 @@ class Approximation(Engine, ABC):
     ) -> GraphExplanation:
         """Good states for all unobserved variables, with their true `log_score`."""
         network, asked, evidence = self._numbered(names, given, likelihood)
-        listed = range(network.n_visible) if asked is None else asked
-        if len({*listed, *evidence.hard}) < network.n_visible:
-            raise InvalidQuestion(
-                "an approximate engine's argmax is over all variables; it cannot sum others out"
-            )
+        _check_sums_nothing(network, asked, evidence)
         found, report = self._argmax(network, evidence)
-        self.report = report
-        if found is None or evidence.log_constant == -math.inf:
-            raise self._impossible(network, evidence)
-        states, score, bound = found
+        states, score, bound = self._if_possible(found, report, network, evidence)
         if score == -math.inf:
             warn_caller(
                 "no assignment of nonzero probability was found; this one has a log_score of -inf"
             )
+
+        def log_partition() -> float:
+            value, own = self._log_partition(network, evidence)
+            self._heed([own], False)
+            return value + evidence.log_constant
+
         return Explanation(
-            named_states(network, listed, evidence, states),
+            named_states(network, _listed(network, asked), evidence, states),
             score + evidence.log_constant,
-            lambda: self._log_partition(network, evidence)[0] + evidence.log_constant,
+            log_partition,
             max(bound, score) + evidence.log_constant,
             report,
         )
+
+    def _table_marginals(
+        self, network: Network, asked: Asked, evidence: Evidence
+    ) -> TableMarginals:
+        return self._if_possible(*self._marginals_of_tables(network, evidence), network, evidence)
+
+    def _answers_for(self, network: Network, asked: Asked, rows: EvidenceRows) -> "_RowByRow":
+        return _RowByRow(self, network, asked, rows)
+
+    def _if_possible(
+        self, found: T | None, report: Diagnostics, network: Network, evidence: Evidence
+    ) -> T:
+        self.report = report
+        if found is None or evidence.log_constant == -math.inf:
+            raise self._impossible(network, evidence)
+        self._heed([report], False)
+        return found
 
     def _impossible(self, network: Network, evidence: Evidence) -> ImpossibleEvidence:
         return explain_conflict(
@@ -112,3 +155,119 @@ class Approximation(Engine, ABC):
             evidence,
             lambda part: part.log_constant == -math.inf or self._refutes(network, part),
         )
+
+
+def _listed(network: Network, asked: Asked) -> Sequence[int]:
+    return range(network.n_visible) if asked is None else asked
+
+
+def _posteriors(network: Network, weights: Floats) -> Floats:
+    sizes = network.skeleton.sizes[: network.n_visible]
+    return normalised(weights[: network.state_starts[network.n_visible]], sizes)
+
+
+def _free_states(network: Network, asked: Asked, evidence: Evidence) -> Any:
+    """Among those of the visible variables, the states of the asked that are not observed."""
+    if asked is None and not evidence.hard:
+        return slice(None)
+    if asked is None:  # a small model spends its time here
+        is_free = np.ones(network.n_visible, np.bool_)
+        is_free[list(evidence.hard)] = False
+        return is_free.repeat(network.skeleton.sizes[: network.n_visible])
+    free = ints([each for each in asked if each not in evidence.hard])
+    return Ragged(network.state_starts, free).positions(free).items
+
+
+def _check_sums_nothing(network: Network, asked: Asked, evidence: Evidence) -> None:
+    if len({*_listed(network, asked), *evidence.hard}) < network.n_visible:
+        raise InvalidQuestion(
+            "an approximate engine's argmax is over all variables; it cannot sum others out"
+        )
+
+
+class RowPosteriors(NamedTuple):
+    """A batch's marginals, as they come in."""
+
+    network: Network
+    places: Any  # of the table's columns, among the states of the visible variables
+    table: Floats
+    is_possible: Bools
+    reports: list[Any]
+
+    @classmethod
+    def for_rows(cls, network: Network, asked: Asked, rows: EvidenceRows) -> "RowPosteriors":
+        places = _free_states(network, asked, rows.blank)
+        n_states = len(np.arange(network.state_starts[network.n_visible])[places])
+        read_limits().check_bytes(
+            8.0 * n_states * rows.n_rows,
+            f"the answer for {rows.n_rows:,} rows",
+            "name fewer variables, or give fewer rows",
+        )
+        is_possible = np.full(rows.n_rows, rows.blank.log_constant > -math.inf)
+        return cls(
+            network, places, np.empty((rows.n_rows, n_states)), is_possible, [None] * rows.n_rows
+        )
+
+    def note(
+        self, row: int, weights: Floats | None, report: Diagnostics, evidence: Evidence
+    ) -> None:
+        self.reports[row] = report
+        self.is_possible[row] = weights is not None and evidence.log_constant > -math.inf
+        if weights is not None:
+            model, seen = self.network.conditioned_on(evidence), ints(evidence.observed)
+            posteriors = _posteriors(self.network, weights)
+            posteriors[model.states_of(seen)] = 0.0
+            posteriors[model.state_starts[seen] + evidence.states] = 1.0
+            self.table[row] = posteriors[self.places]
+
+
+class _RowByRow(NamedTuple):
+    engine: Approximation
+    network: Network
+    asked: Asked
+    rows: EvidenceRows
+
+    def marginals(self) -> BatchMarginals:
+        engine, network, asked, rows = self
+        found = engine._marginals_of_rows(network, asked, rows)
+        listed = _listed(network, asked)
+        marginals = named_rows(network, listed, rows.blank.hard, found.table, found.is_possible)
+        marginals.reports = self._heeded(found.reports)
+        return marginals
+
+    def log_partitions(self) -> Floats:
+        scores, reports = np.empty(self.rows.n_rows), []
+        for row, evidence in enumerate(map(self.rows.of_row, range(self.rows.n_rows))):
+            score, report = self.engine._log_partition(self.network, evidence)
+            scores[row] = score + evidence.log_constant
+            reports.append(report)
+        self._heeded(reports)
+        return scores
+
+    def argmax(self) -> BatchExplanation:
+        engine, network, asked, rows = self
+        listed, reports, unsolved = list(_listed(network, asked)), [], []
+        states: Ints = np.zeros((len(listed), rows.n_rows), np.int64)
+        scores, bounds = np.full((2, rows.n_rows), -np.inf)
+        for row, evidence in enumerate(map(rows.of_row, range(rows.n_rows))):
+            _check_sums_nothing(network, asked, evidence)
+            found, report = engine._argmax(network, evidence)
+            reports.append(report)
+            if found and evidence.log_constant > -math.inf:
+                states[:, row] = network.conditioned_on(evidence).completed(found.states)[listed]
+                scores[row] = found.log_score + evidence.log_constant
+                bounds[row] = max(found.upper_bound + evidence.log_constant, scores[row])
+                unsolved += [row] * (found.log_score == -math.inf)
+        self._heeded(reports)
+        if unsolved:
+            warn_caller(
+                f"no assignment was found for these rows, though one may exist: {listing(unsolved)}"
+            )
+        best = named_best_rows(network, listed, states, scores, self.log_partitions)
+        best.upper_bound = bounds
+        return best
+
+    def _heeded(self, reports: list[Diagnostics]) -> list[Diagnostics]:
+        self.engine.report = None
+        self.engine._heed(reports, True)
+        return reports

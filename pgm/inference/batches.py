@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from pgm.cases.rows import Cases
 from pgm.engine.eliminator import Eliminator, Job
 from pgm.engine.evidence import Evidence
 from pgm.engine.numerics import normalised
+from pgm.engine.planning.economising import n_rows_at_once
 from pgm.engine.running.outcome import Outcome
 from pgm.engine.running.run import Run, foresee_runs
-from pgm.errors import InvalidQuestion, TooLarge, listing, warn_caller
-from pgm.factors.coding import decode
-from pgm.factors.variable import Name
+from pgm.errors import TooLarge
+from pgm.inference.lowering.naming import named_best_rows, named_rows
+from pgm.inference.lowering.rows import EvidenceRows
 from pgm.inference.questions import Asked, Question
 from pgm.inference.questions.along_rows import AlongRowsQuestion
 from pgm.inference.questions.argmax import ArgmaxQuestion
@@ -27,16 +27,14 @@ from pgm.inference.questions.log_partition import LogPartitionQuestion
 from pgm.inference.questions.marginals import MarginalsQuestion
 from pgm.inference.questions.table_marginals import ExpectedCounts, TableMarginalsQuestion
 from pgm.inference.solver import Solver
-from pgm.results import BatchExplanation, BatchMarginals, Explanation
+from pgm.results import BatchExplanation, BatchMarginals
 from pgm.runtime.lanes import WIDTH
 from pgm.runtime.machine import n_cores
 from pgm.runtime.progress import Progress
-from pgm.runtime.ragged import Bools, Floats, Ints, floor_power_of_two, ints, offsets_in, starts_of
+from pgm.runtime.ragged import Bools, Floats, Ints, ints, starts_of
 from pgm.runtime.threads import map_in_threads
 from pgm.runtime.workers import map_on, parts_of
 from pgm.tuning import TUNING
-
-_CACHED_BYTES = 8e6  # rows are taken so that their tables stay about this small
 
 # What to do with the outcome for some rows side by side, and with that for one row alone.
 OfRows = Callable[[slice, Run], None]
@@ -44,40 +42,18 @@ OfOneRow = Callable[[int, Outcome, Evidence], None]
 
 
 class Batch:
-    def __init__(self, solver: Solver, asked: Asked, common: Evidence, cases: Cases) -> None:
-        self._solver, self._asked, self._common, self._cases = solver, asked, common, cases
+    def __init__(self, solver: Solver, asked: Asked, rows: EvidenceRows) -> None:
+        self._solver, self._asked, self._rows = solver, asked, rows
         network = self._network = solver.network
-        sizes = self._sizes = network.skeleton.sizes
-        self._n_rows = cases.n_rows
+        self._sizes, self._n_rows, self._evidence = network.skeleton.sizes, rows.n_rows, rows.blank
         self._listed = list(range(network.n_visible) if asked is None else asked)
-        columns = {network.numbers[name]: column for name, column in cases.columns.items()}
-        if both := columns.keys() & common.hard.keys():
-            raise InvalidQuestion(
-                f"{listing(network.named(both))} cannot be both a column and in given; "
-                "ignore= leaves a column out"
-            )
-        self._columns = {each: own for each, own in columns.items() if (own < sizes[each]).any()}
-        blank = {each: np.zeros(sizes[each]) for each in self._columns}
-        self._evidence = Evidence(common.hard, blank | common.soft)
 
     def marginals(self) -> BatchMarginals:
-        hard = self._common.hard
+        hard = self._evidence.hard
         free = [each for each in self._listed if each not in hard]
         self._check_room(self._sizes[self._listed].sum())
         table, is_possible = self._gathered(Batch._posteriors, free)
-        first_of = dict(zip(free, starts_of(self._sizes[free]).tolist(), strict=False))
-        result = BatchMarginals()
-        for each in self._listed:
-            name, _, size = self._network.singles[each]
-            if each in hard:
-                result[name] = np.zeros((self._n_rows, size))
-                result[name][:, hard[each]] = 1.0
-            else:
-                result[name] = table[first_of[each] :][:size].T
-            result[name][~is_possible] = np.nan
-        result.impossible = (~is_possible).nonzero()[0].tolist()
-        _warn_of(result.impossible)
-        return result
+        return named_rows(self._network, self._listed, hard, table.T, is_possible)
 
     def _posteriors(self, free: list[int]) -> tuple[Floats, Bools]:
         """States x rows, for the variables end to end; and which rows are possible."""
@@ -104,7 +80,7 @@ class Batch:
         self._ask(MarginalsQuestion, self._asked, of_rows, of_one_row)
         return table, is_possible
 
-    def expected_counts(self) -> tuple[Floats, Floats]:
+    def expected_counts(self, row_weights: Floats) -> tuple[Floats, Floats]:
         """Each table entry's posterior, summed over the weighted rows; and each row's log Z.
 
         The counts are undefined if a row is impossible.
@@ -119,7 +95,6 @@ class Batch:
         def of_one_row(row: int, run: Outcome, evidence: Evidence) -> None:
             of_rows(slice(row, row + 1), run, evidence)
 
-        row_weights = self._cases.row_weights
         self._ask(TableMarginalsQuestion, None, of_rows, of_one_row)
         return counts.totals, scores
 
@@ -130,14 +105,7 @@ class Batch:
     def argmax(self) -> BatchExplanation:
         self._check_room(2 * len(self._listed))
         scores, states = self._gathered(Batch._scores, ArgmaxQuestion, self._asked, self._listed)
-        variables = [self._network.variables[each] for each in self._listed]
-        assignment = {
-            variable.name: decode(variable, column, scores == -np.inf)
-            for variable, column in zip(variables, states, strict=True)
-        }
-        best = Explanation(assignment, scores, self.log_partitions)
-        _warn_of(best.impossible)
-        return best
+        return named_best_rows(self._network, self._listed, states, scores, self.log_partitions)
 
     def _scores(self, kind: type[Question], asked: Asked, traced: list[int]) -> tuple[Floats, Ints]:
         """Each row's log total, and the best states of the `traced` variables."""
@@ -176,8 +144,8 @@ class Batch:
         if executor is None or not self._n_rows:
             return method(self, *arguments)
         tasks = [
-            (self._solver.shared, self._asked, self._common, cases, method, *arguments)
-            for cases in map(self._cases.of_rows, parts_of(self._n_rows))
+            (self._solver.shared, self._asked, rows, method, *arguments)
+            for rows in map(self._rows.part, parts_of(self._n_rows))
         ]
         results = map_on(executor, _of_part, tasks)
         return [np.concatenate(arrays, axis=-1) for arrays in zip(*results, strict=True)]
@@ -193,9 +161,7 @@ class Batch:
             self._side_by_side(job, question.normalises, of_rows)
             return
         for row in range(self._n_rows):
-            codes = ((each, int(column[row])) for each, column in self._columns.items())
-            seen = {each: code for each, code in codes if code < self._sizes[each]}
-            evidence = Evidence(self._common.hard | seen, self._common.soft)
+            evidence = self._rows.of_row(row)
             with self._solver.run(kind.about(asked, evidence), evidence) as run:
                 if run.log_total + evidence.log_constant > -np.inf:
                     of_one_row(row, run, evidence)
@@ -209,24 +175,23 @@ class Batch:
             return None
         if not narrow.plan.fits(limits) or narrow.plan.work > WIDTH * TUNING.most_row_work:
             return None
-        n_that_fit = min(_CACHED_BYTES, limits.memory / 4) / narrow.plan.peak_bytes * WIDTH
-        n_rows = floor_power_of_two(min(n_that_fit, TUNING.rows_at_once, 2 * self._n_rows - 1))
-        if n_rows <= WIDTH:
-            return narrow
+        n_rows = n_rows_at_once(narrow.plan, self._n_rows, limits)
         wide = solver.planned(AlongRowsQuestion.of(question, n_rows))
         return wide if wide.plan.fits(limits) else narrow
 
     def _side_by_side(self, job: Job, normalise: bool, of_rows: OfRows) -> None:
         solver, plan, evidence = self._solver, job.plan, self._evidence
         n_at_once = int(plan.task.sizes[plan.task.row])
-        log_weights_from = self._likelihoods(n_at_once)
         on_one_thread = Eliminator(solver.limits, solver.hardware._replace(n_jobs=1))
         firsts = range(0, self._n_rows, n_at_once)
 
         foresee_runs(plan, len(firsts), on_one_thread.hardware)
 
         def from_row(first: int) -> None:
-            own = evidence.with_log_weights(log_weights_from(first))
+            logs = self._rows.log_weights(slice(first, first + n_at_once)).T
+            if logs.shape[1] < n_at_once:  # the last row fills the rest
+                logs = np.pad(logs, [(0, 0), (0, n_at_once - logs.shape[1])], "edge")
+            own = evidence.with_log_weights(logs.ravel())
             with on_one_thread.run(job, self._network.stored, own, normalise) as run:
                 assert isinstance(run, Run)  # a plan along rows is never sliced or simplified
                 if run.log_total > -np.inf:
@@ -238,42 +203,6 @@ class Batch:
         with Progress(plan.cycles * len(firsts)) as progress:
             map_in_threads(from_row, firsts, n_threads)
 
-    def _likelihoods(self, n_at_once: int) -> Callable[[int], Floats]:
-        """From a first row, to the log weight of each state of the weighted variables by row."""
-        evidence = self._evidence
-        sizes = self._sizes[list(evidence.weighted)]
-        # Rows past the end are all gaps, and so are variables that only have a likelihood.
-        n_padded = self._n_rows + -self._n_rows % n_at_once
-        codes = np.tile(sizes[:, None].astype(np.int32), (1, n_padded))
-        for place, each in enumerate(evidence.weighted):
-            codes[place, : self._n_rows] = self._columns.get(each, sizes[place])
-        owners = np.arange(len(sizes)).repeat(sizes)
-        states = offsets_in(starts_of(sizes))[:, None]
-        gaps = sizes[owners][:, None]
 
-        def log_weights_from(first: int) -> Floats:
-            seen = codes[owners, first : first + n_at_once]
-            fits = (seen == states) | (seen == gaps)
-            return np.where(fits, evidence.log_weights[:, None], -np.inf).ravel()
-
-        return log_weights_from
-
-
-def _of_part(
-    solver: Solver, asked: Asked, common: Evidence, cases: Cases, method: Any, *arguments: Any
-) -> Any:
-    return method(Batch(solver, asked, common, cases), *arguments)
-
-
-def warn_if_shown(names: list[Name]) -> None:
-    """For variables that are asked about, although every row has their state."""
-    if names:
-        warn_caller(
-            f"every row shows {listing(names)}, so the answer only repeats the data; "
-            "to predict a variable, leave its column out with ignore= (--ignore)"
-        )
-
-
-def _warn_of(impossible: list[int]) -> None:
-    if impossible:
-        warn_caller(f"these rows are impossible, and have no answer: {listing(impossible)}")
+def _of_part(solver: Solver, asked: Asked, rows: EvidenceRows, method: Any, *arguments: Any) -> Any:
+    return method(Batch(solver, asked, rows), *arguments)

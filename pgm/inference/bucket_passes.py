@@ -30,6 +30,7 @@ class Pass(NamedTuple):
     run: Bounding
     bound: float
     report: Tightening  # so far
+    inputs: Inputs
 
 
 class BucketPasses(NamedTuple):
@@ -50,7 +51,7 @@ class BucketPasses(NamedTuple):
         bounds: list[float] = []
         for bound in run.bounds(self.max_iterations if plan.n_splits else 1):
             bounds.append(bound + evidence.log_constant)
-            yield Pass(run, bound, Tightening(max_entries, plan.n_splits, tuple(bounds)))
+            yield Pass(run, bound, Tightening(max_entries, plan.n_splits, tuple(bounds)), inputs)
             has_settled = len(bounds) > 1 and abs(bounds[-2] - bounds[-1]) < _LEAST_GAIN
             if bound == -math.inf or has_settled:
                 return

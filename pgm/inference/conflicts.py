@@ -1,11 +1,12 @@
 """Which observations make the evidence impossible."""
 
 from collections.abc import Callable
+from itertools import compress
 
 import numpy as np
 
 from pgm.engine.evidence import Evidence
-from pgm.errors import ImpossibleEvidence
+from pgm.errors import ImpossibleEvidence, listing
 from pgm.inference.lowering.network import Network
 
 _MOST_PROBED_TABLES = (
@@ -47,11 +48,10 @@ def _in_a_zero_table(network: Network, evidence: Evidence) -> list[int]:
 
     Most conflicts are of this kind.
     """
+    model = network.conditioned_on(evidence)
     for table in network.tables_with_zeros:
-        scope = network.scopes[table]
-        seen = sorted(variable for variable in scope if variable in evidence.hard)
-        place = tuple(evidence.hard.get(variable, slice(None)) for variable in scope)
-        if seen and network.factors[table].log_values[place].max() == -np.inf:
+        seen = sorted(variable for variable in network.scopes[table] if variable in evidence.hard)
+        if seen and model.clamped(table).logs.max() == -np.inf:
             return seen
     return []
 
@@ -74,6 +74,9 @@ def _needed(
 def _describe(network: Network, evidence: Evidence, number: int) -> str:
     variable = network.variables[number]
     if number not in evidence.hard:
+        logs = evidence.soft[number]
+        if logs.max() == 0.0 and np.isin(logs, [0.0, -np.inf]).all():
+            return f"{variable.name} in {{{listing(compress(variable.states, logs == 0.0))}}}"
         return f"the likelihood of {variable.name}"
     observation = f"{variable.name}={variable.states[evidence.hard[number]]}"
     return f"{observation} with its likelihood" if number in evidence.soft else observation

@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 
 from pgm.engine.evidence import NO_EVIDENCE
-from pgm.engine.planning.plan import BYTES
 from pgm.engine.planning.search import FULL_EFFORT
-from pgm.engine.running.on_arrays import run_on_arrays
+from pgm.engine.running.on_arrays import check_room_on_arrays, run_on_arrays
 from pgm.engine.semirings import MAX_PRODUCT, SUM_PRODUCT, Semiring
 from pgm.errors import InvalidQuestion
 from pgm.factors.checks import checked_shape
@@ -50,10 +49,7 @@ def eliminate(
             return named_joint(network, kept, NO_EVIDENCE, run)
     # What a zero or a slice means in another semiring is not known, so the plan is taken whole.
     plan = solver.planned(question, FULL_EFFORT).plan.unsliced
-    plan.check(limits)
-    # On arrays, a step holds its whole product before it adds anything up.
-    largest_product = 1.5 * BYTES * plan.costs.work.max()
-    limits.check_bytes(
-        plan.peak_bytes + largest_product, "this elimination", "or try another order"
+    check_room_on_arrays(plan, limits)
+    return Factor.from_log(
+        scope, run_on_arrays(plan, network.conditioned_on(NO_EVIDENCE), semiring)
     )
-    return Factor.from_log(scope, run_on_arrays(plan, network.stored, semiring))

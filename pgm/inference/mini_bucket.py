@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from pgm.arguments import checked_count
 from pgm.engine.evidence import Evidence
 from pgm.errors import InvalidQuestion
@@ -14,6 +16,7 @@ from pgm.inference.questions import Asked
 from pgm.inference.questions.argmax import ArgmaxQuestion
 from pgm.inference.questions.log_partition import LogPartitionQuestion
 from pgm.inference.questions.marginals import MarginalsQuestion
+from pgm.inference.questions.table_marginals import TableMarginals, TableMarginalsQuestion
 from pgm.limits import Memory, read_limits
 from pgm.models.model import Model
 from pgm.results import Tightening
@@ -69,6 +72,23 @@ class MiniBucket(Approximation):
                 marginals = latest.run.marginals() if latest.bound > -math.inf else None
         return marginals, latest.report
 
+    def _marginals_of_tables(
+        self, network: Network, evidence: Evidence
+    ) -> tuple[TableMarginals | None, Tightening]:
+        least, found, starts = math.inf, None, network.stored.starts
+        question = TableMarginalsQuestion.about(None, evidence)
+        for latest in self._buckets.passes(network, question, evidence):
+            if latest.bound == -math.inf:
+                return None, latest.report
+            if latest.bound < least:
+                least, sources = latest.bound, latest.inputs.sources
+                firsts = np.where(
+                    sources < 0, -1, starts[sources] + latest.inputs.shifts(evidence.states)
+                )
+                entries = latest.run.table_marginals(firsts, starts[-2])
+                found = TableMarginals(entries, False, least + evidence.log_constant)
+        return found, latest.report
+
     def _argmax(self, network: Network, evidence: Evidence) -> tuple[Guess | None, Tightening]:
         least, found = math.inf, []
         for latest in self._buckets.passes(network, ArgmaxQuestion.about(None, evidence), evidence):
@@ -77,7 +97,7 @@ class MiniBucket(Approximation):
         best = max(found, key=lambda each: each.log_score)._replace(upper_bound=least)
         if least == -math.inf:
             return None, latest.report
-        is_best = latest.report.exact and len(network.variables) == network.n_visible
+        is_best = latest.report.exact and len(network.variables) == len(network.maximisable)
         return best if is_best else polished(network, evidence, best), latest.report
 
     def _refutes(self, network: Network, evidence: Evidence) -> bool:

@@ -16,8 +16,9 @@ from pgm.errors import ImpossibleEvidence, TooLarge
 from pgm.inference.conflicts import explain_conflict
 from pgm.inference.lowering.network import Network
 from pgm.inference.lowering.ordering import Order, strategy_for
-from pgm.inference.questions import Question
+from pgm.inference.questions import Asked, Question
 from pgm.inference.questions.log_partition import LogPartitionQuestion
+from pgm.inference.questions.table_marginals import TableMarginals, TableMarginalsQuestion
 from pgm.limits import Limits
 from pgm.runtime.hardware import Hardware
 from pgm.runtime.workers import Shared
@@ -26,6 +27,7 @@ from pgm.tuning import TUNING
 # In multiply-adds, about what a brief search costs.
 _LEAST_WIDE_WORK, _WORK_PER_ENTRY = 2e6, 800.0
 _MOST_VERDICTS = 512
+_BYTES_PER_MARGINAL_ENTRY = 48  # with where it lies
 
 
 class Solver:
@@ -40,12 +42,27 @@ class Solver:
         self._latest: tuple[Question | None, Job | None] = None, None
         self._brief: dict[float, Solver] = {}
         self._is_wide: dict[Question, bool] = {}
+        self._swept: tuple[Asked, Evidence, TableMarginals] | None = None
 
     def with_tables(self, network: Network) -> "Solver":
         """A solver that shares these plans, for a network of the same shape with other numbers."""
         other = copy.copy(self)
-        other.network, other._brief = network, {}
+        other.network, other._brief, other._swept = network, {}, None
         vars(other).pop("shared", None)
+        return other
+
+    def renewed(self, network: Network) -> "Solver":
+        """A solver for the model after an edit, with every plan that still holds."""
+        if not network.has_shape_of(self.network):
+            return Solver(network, self.order, self.limits, self.hardware)
+        other = self.with_tables(network)
+        other._brief = {effort: each.renewed(network) for effort, each in self._brief.items()}
+        if network.tables_with_zeros != self.network.tables_with_zeros:
+            # They decide what a question about some variables may leave out.
+            other._latest = None, None
+            other.eliminator = self.eliminator.keeping(
+                lambda key: isinstance(key, Question) and key.asked is None
+            )
         return other
 
     def hurried(self, most_work: float, most_effort: float) -> "Solver":
@@ -135,6 +152,21 @@ class Solver:
                 most_work = 10 * run.plan.work
             raise self.impossible(evidence, most_work)
         return run
+
+    def table_marginals(self, asked: Asked, evidence: Evidence) -> TableMarginals:
+        """The latest are kept, since several questions follow from them."""
+        if (swept := self._swept) and swept[0] == asked and swept[1].is_same_as(evidence):
+            return swept[2]
+        self.limits.check_bytes(
+            _BYTES_PER_MARGINAL_ENTRY * self.network.stored.starts[-1],
+            "the marginal of every table",
+            "or ask for the marginals of variables",
+        )
+        question = TableMarginalsQuestion.about(asked, evidence)
+        with self.run_if_possible(question, evidence) as run:
+            found = question.answer(run, self.network, evidence)
+        self._swept = asked, evidence, found
+        return found
 
     def log_partition(self, evidence: Evidence) -> float:
         question = LogPartitionQuestion.about(None, evidence)

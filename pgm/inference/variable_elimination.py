@@ -15,18 +15,19 @@ from pgm.arguments import (
     checked_jobs,
     seeded,
 )
-from pgm.cases.rows import Reading, Rows, read_cases
 from pgm.engine.evidence import Evidence
 from pgm.errors import InvalidQuestion, listing
 from pgm.factors.checks import checked_shape
-from pgm.factors.coding import Missing
 from pgm.factors.factor import Factor
 from pgm.factors.variable import Name, Names, State, as_names
 from pgm.inference.base import Engine
-from pgm.inference.batches import Batch, warn_if_shown
-from pgm.inference.lowering.findings import Given, Likelihood
+from pgm.inference.batches import Batch
+from pgm.inference.counting import count_solutions, support
+from pgm.inference.lowering.findings import Given, Likelihood, sets_as_likelihoods
+from pgm.inference.lowering.network import Network
 from pgm.inference.lowering.ordering import Order, checked_order
-from pgm.inference.plan_report import PlanReport
+from pgm.inference.lowering.plan_report import PlanReport
+from pgm.inference.lowering.rows import EvidenceRows
 from pgm.inference.questions import Asked, Question
 from pgm.inference.questions.argmax import ArgmaxQuestion
 from pgm.inference.questions.independence import Independence, settle
@@ -36,11 +37,12 @@ from pgm.inference.questions.log_partition import LogPartitionQuestion
 from pgm.inference.questions.marginals import MarginalsQuestion
 from pgm.inference.questions.max_marginals import MaxMarginalsQuestion
 from pgm.inference.questions.sampling import SampleQuestion
+from pgm.inference.questions.table_marginals import TableMarginals, TableMarginalsQuestion
 from pgm.inference.searching import best_assignments, deadline_after
 from pgm.inference.solver import Solver
 from pgm.limits import MAX_WORK, Memory, read_limits
 from pgm.models.model import Model
-from pgm.results import BatchExplanation, BatchMarginals, GraphExplanation, Marginals
+from pgm.results import GraphExplanation, Marginals
 from pgm.runtime.hardware import Hardware
 
 # The methods that `plan` can describe.
@@ -52,24 +54,31 @@ _PLANNED: dict[str, type[Question]] = {
     "top_k": ArgmaxQuestion,
     "max_marginals": MaxMarginalsQuestion,
     "sample": SampleQuestion,
+    "factor_marginals": TableMarginalsQuestion,
+    "entropy": TableMarginalsQuestion,
+    "count_solutions": LogPartitionQuestion,
 }
 
 
 class VariableElimination(Engine):
     """Exact inference on a DGM, an MRF or a factor graph.
 
-    Every question takes `given`, a dict from names to observed states, and `likelihood`, a dict
-    from names to a weight for each state. Answers always come from the model as it is when asked.
+    Every question takes `given`, a dict from names to observed states or to sets of possible ones,
+    and `likelihood`, a dict from names to a weight for each state. Answers always come from the
+    model as it is when asked.
 
-    `order` is "auto", "min_fill", "weighted_min_fill", "min_degree", a list of names, or a function
-    from the question's graph to such a list. A plan is made to fit `max_memory` (bytes, or a size
-    like "512MB"; by default 4 GB, or half of the memory if that is less) where it can be; if it
-    then needs more than `max_work` multiply-adds, it raises `TooLarge` before it allocates
-    anything.
+    `order` is "auto", "min_fill", "weighted_min_fill", "min_degree", a list of names, a function
+    from the question's graph to such a list, or a `plan` whose tree to follow. A plan is made to
+    fit `max_memory` (bytes, or a size like "512MB"; by default 4 GB, or half of the memory if that
+    is less) where it can be; if it then needs more than `max_work` multiply-adds, it raises
+    `TooLarge` before it allocates anything.
 
     Large steps run on `n_jobs` threads, by default one a core, or on a PyTorch `device`
     such as "cuda". An `executor` takes the slices of a plan, and the rows of a batch.
     """
+
+    _has_joints = True
+    _other_solver: Solver | None = None
 
     def __init__(
         self,
@@ -181,73 +190,11 @@ class VariableElimination(Engine):
         with solver.run_if_possible(question, evidence) as run:
             return question.answer(run, solver.network, evidence, n, seeded(seed))
 
-    def marginals_batch(
-        self,
-        rows: Rows,
-        names: Names = None,
-        given: Given = None,
-        likelihood: Likelihood = None,
-        *,
-        missing: Missing = None,
-        encoding: str | None = None,
-        header: int | None = None,
-        ignore: Names = None,
-        weights: Name = None,
-    ) -> BatchMarginals:
-        """For each name, its posterior in each row of evidence, as rows x states.
-
-        `rows` and the options after `likelihood` are those of [every table of cases](cases.md). An
-        impossible row gets NaN, and its number is in the result's `impossible`.
-        """
-        reading = Reading(missing, encoding, header, ignore, weights)
-        return self._batch(rows, reading, names, given, likelihood).marginals()
-
-    def argmax_batch(
-        self,
-        rows: Rows,
-        names: Names = None,
-        given: Given = None,
-        likelihood: Likelihood = None,
-        *,
-        missing: Missing = None,
-        encoding: str | None = None,
-        header: int | None = None,
-        ignore: Names = None,
-        weights: Name = None,
-    ) -> BatchExplanation:
-        """Each row's argmax: a column of states for each name, seen or not, and a score."""
-        reading = Reading(missing, encoding, header, ignore, weights)
-        return self._batch(rows, reading, names, given, likelihood).argmax()
-
-    def log_partition_batch(
-        self,
-        rows: Rows,
-        given: Given = None,
-        likelihood: Likelihood = None,
-        *,
-        missing: Missing = None,
-        encoding: str | None = None,
-        header: int | None = None,
-        ignore: Names = None,
-        weights: Name = None,
-    ) -> NDArray[np.float64]:
-        """Each row's log partition: in a DGM, its log-likelihood. An impossible row has -inf."""
-        reading = Reading(missing, encoding, header, ignore, weights)
-        return self._batch(rows, reading, None, given, likelihood).log_partitions()
-
-    def _batch(
-        self, rows: Rows, reading: Reading, names: Names, given: Given, likelihood: Likelihood
-    ) -> Batch:
-        solver, asked, evidence = self._read(names, given, likelihood)
-        if reading.listed_weights is not None:
-            raise InvalidQuestion(
-                "each row is answered alone, so weights can only name a column that is no evidence"
-            )
-        visible = solver.network.variables[: solver.network.n_visible]
-        cases = read_cases(rows, {each.name: each for each in visible}, reading)
-        if cases.n_rows and asked is not None:
-            warn_if_shown([name for name in solver.network.named(asked) if cases.shows(name).all()])
-        return Batch(solver, asked, evidence, cases)
+    def count_solutions(self, given: Given = None, likelihood: Likelihood = None) -> int:
+        """How many assignments of all the variables have any weight, exactly."""
+        network, _, evidence = self._numbered(None, given, likelihood)
+        network, evidence = support(network, evidence)
+        return count_solutions(self._solver_for(network), evidence)
 
     def independent(
         self,
@@ -276,6 +223,7 @@ class VariableElimination(Engine):
 
         The candidates are `names`, or else every unobserved variable but the target.
         """
+        given, likelihood = sets_as_likelihoods(self._model, given, likelihood)
         seen, targets = self._model.observed(given), as_names(target)
         others = [
             name for name in self._model.variables if name not in seen and name not in targets
@@ -301,9 +249,14 @@ class VariableElimination(Engine):
             )
         if kind is JointQuestion and names is None:
             raise InvalidQuestion("the plan for a marginal needs the names of its variables")
-        if kind is LogPartitionQuestion and names is not None:
-            raise InvalidQuestion("log_partition is about all the variables, so it takes no names")
+        if kind in (LogPartitionQuestion, TableMarginalsQuestion) and names is not None:
+            raise InvalidQuestion(f"{question} is about all the variables, so it takes no names")
         solver, asked, evidence = self._read(names, given, likelihood)
+        if question == "count_solutions":
+            network, evidence = support(solver.network, evidence)
+            solver = self._solver_for(network)
+        elif question == "entropy":
+            solver = self._solver_for(solver.network.without_noisy_helpers)
         job = solver.job_for(kind.about(asked, evidence), evidence)
         return PlanReport(solver.network, question, job.plan)
 
@@ -312,9 +265,28 @@ class VariableElimination(Engine):
     ) -> tuple[Solver, Asked, Evidence]:
         network, asked, evidence = self._numbered(names, given, likelihood)
         solver = self._solver
-        if solver is None or solver.network is not network:
+        if solver is None:
             solver = self._solver = Solver(network, self._order, self._limits, self._hardware)
+        elif solver.network is not network:
+            solver = self._solver = solver.renewed(network)
         return solver, asked, evidence
 
+    def _solver_for(self, network: Network) -> Solver:
+        """For the model's own network, or for one that a question has made of it."""
+        if network is self._network:
+            return self._read(None, None, None)[0]
+        other = self._other_solver or Solver(network, self._order, self._limits, self._hardware)
+        other = self._other_solver = other if other.network is network else other.renewed(network)
+        return other
+
+    def _table_marginals(
+        self, network: Network, asked: Asked, evidence: Evidence
+    ) -> TableMarginals:
+        return self._solver_for(network).table_marginals(asked, evidence)
+
+    def _answers_for(self, network: Network, asked: Asked, rows: EvidenceRows) -> Batch:
+        return Batch(self._solver_for(network), asked, rows)
+
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_solver": None, "_hardware": self._hardware._replace(executor=None)}
+        hardware = self._hardware._replace(executor=None)
+        return {**vars(self), "_solver": None, "_other_solver": None, "_hardware": hardware}

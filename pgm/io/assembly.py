@@ -18,7 +18,7 @@ from pgm.io.extremes import SMALLEST, exact, factor_of, may_have_tiny
 from pgm.io.source import Source
 from pgm.models.conditional import ROUNDING, conditional_factor, conditional_factors
 from pgm.models.dgm import DGM, dgm_of
-from pgm.models.gates import Deterministic, Family, Gate, Rule
+from pgm.models.gates import AtLeast, Deterministic, Family, Gate, Rule
 from pgm.models.noisy_max import entries_of_chain
 from pgm.runtime.ragged import Floats
 
@@ -120,6 +120,8 @@ class Assembly:
     def reserve_gate(self, family: Family, gate: Gate) -> None:
         if isinstance(gate, Deterministic):
             self.reserve_table(family)
+        elif isinstance(gate, AtLeast):
+            self.reserve(gate.rule_for(family).as_kept().expansion.n_stored, family[-1])
         else:
             self.reserve(entries_of_chain(family), family[-1])
 

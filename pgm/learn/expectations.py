@@ -6,10 +6,11 @@ import numpy as np
 
 from pgm.cases.counting import distinct_rows
 from pgm.cases.rows import Cases
-from pgm.engine.evidence import NO_EVIDENCE, Evidence
+from pgm.engine.evidence import Evidence
 from pgm.errors import ImpossibleEvidence
 from pgm.inference.batches import Batch
 from pgm.inference.lowering.network import Network
+from pgm.inference.lowering.rows import EvidenceRows
 from pgm.inference.solver import Solver
 from pgm.limits import Limits
 from pgm.models.model import Model
@@ -28,7 +29,8 @@ class _RowShard:
     def counts(self, network: Network) -> tuple[Floats, Floats]:
         self._solver = self._solver or Solver(network, "auto", self._limits, self._hardware)
         solver = self._solver.with_tables(network)
-        return Batch(solver, None, NO_EVIDENCE, self._cases).expected_counts()
+        rows = EvidenceRows.of(network, self._cases)
+        return Batch(solver, None, rows).expected_counts(self._cases.row_weights)
 
 
 class Expectations:
@@ -54,9 +56,7 @@ class Expectations:
         scores = np.concatenate([each for _, each in results])
         if len(impossible := (scores == -np.inf).nonzero()[0]):
             raise self._impossible(network, impossible[self._firsts[impossible].argmin()])
-        tables = zip(np.split(counts, network.stored.starts[1:-2]), network.factors, strict=True)
-        log_likelihood = float(scores @ self._rows.row_weights)
-        return [table.reshape(factor.values.shape) for table, factor in tables], log_likelihood
+        return network.by_table(counts), float(scores @ self._rows.row_weights)
 
     def _impossible(self, network: Network, row: int) -> ImpossibleEvidence:
         columns = self._rows.columns.items()
@@ -67,7 +67,7 @@ class Expectations:
         }
         error = Solver(network, "auto", self._limits).impossible(Evidence(seen, {}), 0.0)
         return ImpossibleEvidence(
-            f"row {self._firsts[row]} contradicts a gate, or the tables that the fit starts from: "
-            f"{error}",
+            f"row {self._firsts[row]} contradicts a gate, a constraint, "
+            f"or the tables that the fit starts from: {error}",
             error.conflict,
         )

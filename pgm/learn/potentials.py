@@ -4,7 +4,7 @@ import numpy as np
 
 from pgm.cases.counting import seen_counts
 from pgm.cases.rows import Cases
-from pgm.factors.factor import adopt
+from pgm.factors.factor import Factor, Structured, adopt
 from pgm.factors.variable import Name, Variable
 from pgm.learn.em import Settings
 from pgm.learn.expectations import Expectations
@@ -22,15 +22,18 @@ def fit_undirected(
     """The gradient in a table's logs is its counts in the data minus those that the model expects.
 
     The pseudocount stands for uniform extra rows, enough to add it to each entry of the largest
-    table.
+    table. Constraints and gates stay as they are, and those rows obey them.
     """
-    names = model.structure.scopes
+    kept = {place: each for place, each in enumerate(model.factors) if isinstance(each, Structured)}
+    names = [each for place, each in enumerate(model.structure.scopes) if place not in kept]
     if model.is_bare:  # a variable without edges still has a distribution
         names = [*names, *((name,) for name in variables if not model.structure.neighbours[name])]
     scopes = [tuple(variables[name] for name in each) for each in names]
     check_sizes(scopes, is_directed=False)
     seen = [seen_counts(cases, scope) for scope in scopes]
-    has_gaps = not is_complete(cases, {each.name for scope in scopes for each in scope})
+    has_gaps = not is_complete(cases, {name for scope in names for name in scope})
+    needs_sweeps = has_gaps or bool(kept)
+    fitted_places = [place for place in range(len(scopes) + len(kept)) if place not in kept]
 
     def flat(tables: list[Floats]) -> Floats:
         return np.concatenate([np.empty(0), *tables], axis=None)
@@ -40,17 +43,26 @@ def fit_undirected(
         for variable in variables.values():
             result.add_variable(variable)
         tables = np.split(logs, np.cumsum([each.size for each in seen]))
-        for scope, table, counts in zip(scopes, tables, seen, strict=False):
-            result.add(adopt(scope, table.reshape(counts.shape), in_logs=True))
+        factors: dict[int, Factor] = dict(kept)
+        for place, scope, table, counts in zip(fitted_places, scopes, tables, seen, strict=False):
+            factors[place] = adopt(scope, table.reshape(counts.shape), in_logs=True)
+        for place in sorted(factors):
+            result.add(factors[place])
         return result
+
+    def expected_in(rows: Expectations, current: Model) -> tuple[Floats, float]:
+        tables, log_weights = rows(current)
+        return flat([tables[place] for place in fitted_places]), log_weights
 
     if not scopes:
         return from_logs(np.empty(0)), FitReport((), True)
     n_extra = settings.pseudocount * max(each.size for each in seen)
     total = cases.total_weight + n_extra
     prior = flat([np.full(each.shape, n_extra / each.size) for each in seen])
-    of_data = Expectations(cases, settings.limits, settings.executor) if has_gaps else None
+    of_data = Expectations(cases, settings.limits, settings.executor) if needs_sweeps else None
     of_model = Expectations(Cases(1, {}, {}), settings.limits)
+    if kept and n_extra:
+        prior = n_extra * expected_in(of_model, from_logs(np.zeros(len(prior))))[0]
     counted = flat(seen) + prior
     # What complete data never show has no weight at the optimum. A rare entry's gradient is small,
     # so it is scaled up.
@@ -68,10 +80,10 @@ def fit_undirected(
         counts = counted
         value = float(counted[is_free] @ logs[is_free])
         if of_data:
-            tables, log_weights = of_data(current)
-            counts, value = flat(tables) + prior, log_weights + float(prior @ logs)
-        expected, log_z = of_model(current)
-        return log_z - value / total, (flat(expected) - counts / total)[is_free] * scales
+            counts, log_weights = expected_in(of_data, current)
+            counts, value = counts + prior, log_weights + float(prior[is_free] @ logs[is_free])
+        expected, log_z = expected_in(of_model, current)
+        return log_z - value / total, (expected - counts / total)[is_free] * scales
 
     start = np.zeros(len(counted))
     if any(not each.sum() for each in seen) and cases.n_rows:

@@ -7,9 +7,8 @@ import numpy as np
 
 from pgm.cases.rows import Cases
 from pgm.errors import TooLarge, listing
-from pgm.factors.factor import Factor
+from pgm.factors.factor import Structured
 from pgm.factors.variable import Name, Variable
-from pgm.models.dgm import DGM
 from pgm.models.model import Model
 from pgm.runtime.ragged import Floats
 
@@ -53,8 +52,7 @@ def starting_tables(
     The model's own is shaken a little, since EM never leaves tables that treat the hidden states
     alike.
     """
-    tables = model.tables if isinstance(model, DGM) else model.factors
-    own = {table.variables: table for table in tables if isinstance(table, Factor)}
+    own = {table.variables: table for table in model.factors if not isinstance(table, Structured)}
     hidden = set(hidden_in(cases, model.declared))
     row_weight = cases.total_weight / max(cases.n_rows, 1) or 1.0
     starts = []

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from pgm.errors import InvalidModel, TooLarge
 from pgm.factors.aligning import carries_labels, labels_along
 from pgm.factors.checks import MOST_ENTRIES, as_floats, checked_table, checked_variables, frozen
-from pgm.factors.factor import Factor, stored_form, wrap
+from pgm.factors.factor import Factor, Structured, stored_form, wrap
 from pgm.factors.variable import Name, Variable, like
 from pgm.runtime.ragged import Floats, Ints
 
@@ -34,6 +34,13 @@ class FactorBlock(NamedTuple):
         """Of one table."""
         return self.tables.shape[self.tables.ndim - self.scopes.shape[1] :]
 
+    def has_scopes_of(self, other: "Factor | FactorBlock") -> bool:
+        return (
+            isinstance(other, FactorBlock)
+            and np.array_equal(self.scopes, other.scopes)
+            and [each.name for each in self.variables] == [each.name for each in other.variables]
+        )
+
     def factors(self) -> Iterator[Factor]:
         scopes = map(tuple, np.fromiter(self.variables, object)[self.scopes].tolist())
         tables = frozen(self.tables)
@@ -42,8 +49,9 @@ class FactorBlock(NamedTuple):
 
 
 def n_entries_in(tables: Iterable[Factor | FactorBlock]) -> int:
-    """Counting a table that is shared each time."""
-    return sum(len(each.scopes) * math.prod(each.shape) for each in map(FactorBlock.of, tables))
+    """Of those that have no rule, counting a table that is shared each time."""
+    blocks = (FactorBlock.of(each) for each in tables if not isinstance(each, Structured))
+    return sum(len(each.scopes) * math.prod(each.shape) for each in blocks)
 
 
 def read_block(

@@ -1,6 +1,7 @@
 """Directed graphical models, also known as Bayesian networks."""
 
 import copy
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -8,18 +9,19 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 
 from pgm.errors import InvalidModel, InvalidQuestion, listing
-from pgm.factors.factor import Factor, adopt
+from pgm.factors.factor import Factor, Structured, adopt, stored_form, wrap
 from pgm.factors.variable import Name, State, Variable, as_mapping, as_names
 from pgm.models import markov
 from pgm.models.conditional import Table, conditional_factor, implied_states
 from pgm.models.gates import Gate, Rule
 from pgm.models.model import Edges, Graph, Model, StatesByName, edge_list
-from pgm.models.noisy_max import GateChain
 from pgm.models.structure import Claim, Structure
 from pgm.models.undirected import MRF, FactorGraph, U, convert
 
 if TYPE_CHECKING:
     import networkx as nx
+
+_MOST_ENTRIES_WRITTEN_OUT = 2**20
 
 
 class DGM(Model):
@@ -28,7 +30,7 @@ class DGM(Model):
     def __init__(self) -> None:
         super().__init__()
         self._parents: dict[Name, tuple[Name, ...]] = {}  # parents come before their children
-        self._tables: dict[Name, Factor | GateChain] = {}
+        self._tables: dict[Name, Factor] = {}
         self._rules: dict[Name, Rule] = {}  # of the tables that came from gates
 
     @classmethod
@@ -150,19 +152,13 @@ class DGM(Model):
     def factors(self) -> tuple[Factor, ...]:
         """The tables in the order of `variables`, each with its variable on the last axis.
 
-        A gate is written out in full, which raises `TooLarge` if it has too many parents.
+        A gate's table is written out when it is first read, which raises `TooLarge` if it has too
+        many parents.
         """
         return self.derived(
             "factors",
-            lambda: tuple(
-                each.in_full() if isinstance(each, GateChain) else each for each in self.tables
-            ),
+            lambda: tuple(self._tables[name] for name in self._nodes if name in self._tables),
         )
-
-    @property
-    def tables(self) -> list[Factor | GateChain]:
-        """As `factors`, but with large gates as they are kept."""
-        return [self._tables[name] for name in self._nodes if name in self._tables]
 
     @property
     def rules(self) -> Mapping[Name, Rule]:
@@ -204,7 +200,7 @@ class DGM(Model):
 
     def _undirected(self, kind: type[U]) -> U:
         if len(self._tables) == len(self._nodes):
-            return convert(self, kind, self.factors, [])
+            return convert(self, kind, map(_for_a_search, self.factors), [])
         # A missing table would pass for a uniform one, so only the structure carries over.
         result = convert(self, kind, [], [(*self._parents[name], name) for name in self._nodes])
         result._variables.clear()
@@ -248,6 +244,13 @@ class DGM(Model):
             (parent, name) for name in self._nodes for parent in self._parents[name]
         )
         return graph
+
+
+def _for_a_search(factor: Factor) -> Factor:
+    """A noisy gate's helpers must be summed, which rules a search out. One table has none."""
+    is_noisy = isinstance(factor, Structured) and not factor.expansion.is_deterministic
+    is_modest = math.prod(each.size for each in factor.variables) <= _MOST_ENTRIES_WRITTEN_OUT
+    return wrap(factor.variables, *stored_form(factor)) if is_noisy and is_modest else factor
 
 
 def dgm_of(tables: Iterable[Factor | Rule]) -> DGM:

@@ -14,11 +14,12 @@ from numpy.typing import ArrayLike
 
 from pgm.errors import InvalidModel, listing
 from pgm.factors.checks import as_floats, checked_shape
-from pgm.factors.factor import Factor, adopt, fits_floats
+from pgm.factors.constraints import checked_number, counter
+from pgm.factors.factor import Factor, Structured, adopt, fits_floats
+from pgm.factors.switches import Off, off_positions, plainly_off
 from pgm.factors.variable import Name, State, Variable, as_mapping, is_mapping
 from pgm.models.conditional import Table, conditional_factor
 from pgm.models.noisy_max import GateChain
-from pgm.models.switches import Off, off_positions, plainly_off
 from pgm.runtime.ragged import Floats, Ints
 
 Family: TypeAlias = tuple[Variable, ...]  # the parents, and then the child
@@ -31,6 +32,7 @@ class Outcomes:
     variables: Family
     positions: Ints
     is_deterministic = True
+    title = "function"
 
     def as_kept(self) -> Factor:
         table = np.zeros(checked_shape(self.variables))
@@ -38,8 +40,28 @@ class Outcomes:
         return adopt(self.variables, table)
 
 
+@dataclass(frozen=True, eq=False)
+class Threshold:
+    variables: Family
+    k: int
+    off: tuple[int, ...]  # the position of each variable's off state
+    is_deterministic = True
+
+    @property
+    def title(self) -> str:
+        return f"at least {self.k}"
+
+    def as_kept(self) -> Structured:
+        marks = tuple(
+            tuple(int(position != off) for position in range(parent.size))
+            for parent, off in zip(self.variables[:-1], self.off, strict=False)
+        )
+        expansion = counter(marks, self.k, len(marks), self.off[-1])
+        return Structured(self.variables, expansion, self.title, self)
+
+
 # A gate once it knows its variables.
-Rule: TypeAlias = GateChain | Outcomes
+Rule: TypeAlias = GateChain | Outcomes | Threshold
 
 
 class Gate(ABC):
@@ -165,7 +187,18 @@ class And(Gate):
             for each, off in zip(family, parents_off, strict=False)
         )
         effects = tuple(np.column_stack([1.0 - is_off, is_off]) for is_off in are_off)
-        return GateChain(family, np.array([1.0, 0.0]), effects, (1 - child_off, child_off))
+        levels = (1 - child_off, child_off)
+        return GateChain(family, np.array([1.0, 0.0]), effects, levels, logic="and")
+
+
+class AtLeast(Gate):
+    """The child is on if at least `k` of its parents are. `off` is as in `NoisyOr`."""
+
+    def __init__(self, k: int, off: Off = None) -> None:
+        self.k, self.off = checked_number(k, "k"), off
+
+    def rule_for(self, family: Family) -> Threshold:
+        return Threshold(family, self.k, tuple(_switches(family, self.off)))
 
 
 def _one_each(values: Any, family: Family, what: str) -> list[Any]:

@@ -1,17 +1,18 @@
 """What every kind of model has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from threading import RLock
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 from pgm import notebook
-from pgm.errors import InvalidModel, listing
+from pgm.errors import InvalidModel, InvalidQuestion, listing
 from pgm.factors.coding import IN_CASES, position_of
 from pgm.factors.display import as_html
 from pgm.factors.factor import Factor
 from pgm.factors.spelling import is_missing
+from pgm.factors.switches import is_set_of_states
 from pgm.factors.variable import (
     Name,
     Names,
@@ -24,6 +25,7 @@ from pgm.factors.variable import (
     unknown_variable,
 )
 from pgm.models import markov
+from pgm.models.blocks import FactorBlock
 from pgm.models.separation import Separation
 from pgm.models.structure import Claim, Structure, checked_claim, spelt
 
@@ -77,9 +79,19 @@ class Model(ABC):
                 states[name] = variable.states[position]
         return states
 
+    def narrowed(self, given: Any) -> list[Name]:
+        """The names that evidence gives a set of states."""
+        self.check_known(given := as_mapping(given, "given"))
+        return [name for name in given if is_set_of_states(given[name], self._variables.get(name))]
+
     @property
     @abstractmethod
     def factors(self) -> tuple[Factor, ...]: ...
+
+    @property
+    def tables(self) -> Sequence[Factor | FactorBlock]:
+        """The factors as they were added, singly or in blocks."""
+        return self.factors
 
     @property
     def _n_factors(self) -> int:
@@ -117,16 +129,17 @@ class Model(ABC):
 
         This is d-separation in a DGM. Each part is one name or a list of them.
         """
-        return Separation(self.structure, self.claim(x, y, given))
+        narrowed = self.narrowed(given) if is_mapping(given) else []
+        return Separation(self.structure, self.claim(x, y, given), narrowed)
 
     def claim(self, x: Names, y: Names, given: Names | Mapping[Name, State] = None) -> Claim:
         """A checked independence claim. Of a dict of evidence, only the observed names matter."""
         if is_mapping(given):
-            named = as_mapping(given, "given")
+            named, narrowed = as_mapping(given, "given"), set(self.narrowed(given))
             given = [
                 name
                 for name, value in named.items()
-                if not is_missing(value) or self.observed({name: value})
+                if name not in narrowed and (not is_missing(value) or self.observed({name: value}))
             ]
         given = [] if given is None else given
         parts = [as_names(part) for part in (x, y, given)]
@@ -146,6 +159,8 @@ class Model(ABC):
         `hidden` ones cannot be used.
         """
         self.check_known(unusable := as_names([] if hidden is None else hidden))
+        if is_mapping(given) and (narrowed := self.narrowed(given)):
+            raise InvalidQuestion(f"a separator is given names, and no set for {listing(narrowed)}")
         return markov.smallest_separator(self.structure, self.claim(x, y, given), unusable)
 
     def independencies(self) -> list[Claim]:

@@ -12,8 +12,9 @@ from functools import cached_property
 import numpy as np
 
 from pgm.errors import TooLarge
-from pgm.factors.checks import MOST_ENTRIES, checked_shape
-from pgm.factors.factor import Factor, adopt, stored_form, without_loss
+from pgm.factors.checks import MOST_ENTRIES, frozen
+from pgm.factors.expansions import Expansion, Piece, chain
+from pgm.factors.factor import Factor, Structured, stored_form, without_loss
 from pgm.factors.variable import Variable
 from pgm.runtime.ragged import Floats
 
@@ -29,6 +30,7 @@ class GateChain:
     effects: tuple[Floats, ...]  # for each parent: its states x levels
     levels: tuple[int, ...]  # the position of the child's state for each level
     off: tuple[int, ...] | None = None  # in a noisy-OR, the position of each parent's off state
+    logic: str = "max"  # what it is called if it has no noise
 
     def __post_init__(self) -> None:
         if (n_entries := entries_of_chain(self.variables)) > MOST_ENTRIES:
@@ -42,31 +44,29 @@ class GateChain:
         chances = np.concatenate([self.leak, *self.effects], axis=None)
         return bool(((chances == 0.0) | (chances == 1.0)).all())
 
-    def as_kept(self) -> "Factor | GateChain":
+    @property
+    def title(self) -> str:
+        if not self.is_deterministic:
+            return "noisy max" if self.off is None else "noisy or"
+        return self.logic if self.off is None else "or"
+
+    def as_kept(self) -> Factor:
         """A small gate is quicker to use as one table."""
-        return self.in_full() if _is_kept_in_full(self.variables) else self
+        expansion = self._expansion()
+        kept = expansion.written_out if _is_kept_in_full(self.variables) else expansion
+        return Structured(self.variables, kept, self.title, self)
 
-    @cached_property
-    def links(self) -> tuple[Factor, ...]:
-        """Link i is over helper i - 1, parent i and helper i. The last helper is the child."""
-        *parents, child = self.variables
-        helpers = [
-            *(Variable(f"{child.name}[:{n}]", child.size) for n in range(1, len(parents))),
-            child,
-        ]
-        links = []
-        for place, (parent, effect) in enumerate(zip(parents, self.effects, strict=True)):
-            columns = np.argsort(self.levels) if helpers[place] is child else slice(None)
-            if place == 0:
-                links.append(self._first_link((parent, helpers[0]), effect, columns))
-            else:
-                scope = (helpers[place - 1], parent, helpers[place])
-                links.append(adopt(scope, _later_link(effect)[..., columns]))
-        return tuple(links)
+    def _expansion(self) -> Expansion:
+        """Helper i is the greatest of the leak and the first i effects. The last is the child."""
+        by_state = np.argsort(self.levels)
+        if not self.effects:
+            return Expansion((len(by_state),), (), (Piece((0,), self.leak[by_state]),))
+        first, *later = self.effects
+        links = [self._first_link(first), *((_later_link(effect), False) for effect in later)]
+        last, in_logs = links.pop()
+        return chain([*links, (frozen(last[..., by_state]), in_logs)], self.is_deterministic)
 
-    def _first_link(
-        self, scope: tuple[Variable, ...], effect: Floats, columns: slice | np.ndarray
-    ) -> Factor:
+    def _first_link(self, effect: Floats) -> tuple[Floats, bool]:
         """P(level) = P(leak = level) P(effect <= level) + P(leak < level) P(effect = level)."""
         lower_leak = np.append(0.0, self.leak.cumsum()[:-1])
         terms = [self.leak, effect.cumsum(axis=1), lower_leak, effect]
@@ -75,23 +75,9 @@ class GateChain:
             with np.errstate(divide="ignore"):
                 a, b, c, d = map(np.log, terms) if in_logs else terms
             table: Floats = np.logaddexp(a + b, c + d) if in_logs else a * b + c * d
-            return table[:, columns]
+            return table
 
-        return without_loss(scope, compute, [])
-
-    def in_full(self) -> Factor:
-        checked_shape(self.variables)
-        if len(self.variables) == 1:
-            return adopt(self.variables, self.leak[np.argsort(self.levels)])
-        # A link's own names could clash with the user's, so the product is over numbered axes.
-        n_levels, table = len(self.levels), Factor([], 1.0)
-        for place, link in enumerate(self.links):
-            before = Variable(("helper", place - 1), n_levels)
-            after = Variable(("helper", place), n_levels)
-            axes = (before, Variable(place, link.variables[-2].size), after)
-            table *= adopt(axes[-len(link.variables) :], *stored_form(link))
-            table = table.sum_out(before.name) if place else table
-        return adopt(self.variables, *stored_form(table))
+        return stored_form(without_loss((), compute, []))
 
 
 def _later_link(effect: Floats) -> Floats:

@@ -50,15 +50,19 @@ class Structure:
         self.names, self.scopes, self.is_directed = list(names), list(scopes), is_directed
         self.parents: dict[Name, Sequence[Name]] = dict.fromkeys(names, ())
         self.children: dict[Name, list[Name]] = {name: [] for name in names}
-        self.neighbours: dict[Name, dict[Name, None]] = {name: {} for name in names}
-        for scope in self.scopes:
-            if is_directed:
-                self.parents[scope[-1]] = scope[:-1]
-                for parent in scope[:-1]:
-                    self.children[parent].append(scope[-1])
-            else:
-                for a, b in combinations(scope, 2):
-                    self.neighbours[a][b] = self.neighbours[b][a] = None
+        for scope in self.scopes if is_directed else ():
+            self.parents[scope[-1]] = scope[:-1]
+            for parent in scope[:-1]:
+                self.children[parent].append(scope[-1])
+
+    @cached_property
+    def neighbours(self) -> dict[Name, dict[Name, None]]:
+        """Made only if needed, since a constraint over many variables joins every two of them."""
+        neighbours: dict[Name, dict[Name, None]] = {name: {} for name in self.names}
+        for scope in () if self.is_directed else self.scopes:
+            for a, b in combinations(scope, 2):
+                neighbours[a][b] = neighbours[b][a] = None
+        return neighbours
 
     def adjacent(self, name: Name) -> list[Name]:
         return [*self.parents[name], *self.children[name], *self.neighbours[name]]

@@ -1,16 +1,21 @@
 """Markov random fields and factor graphs: the same product of factors, seen through two graphs."""
 
-from collections.abc import Iterable
+import copy
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain, combinations
-from typing import Any, Self, TypeVar
+from numbers import Integral
+from typing import Any, Self, TypeVar, cast
 
 from numpy.typing import ArrayLike
 
-from pgm.errors import InvalidModel
-from pgm.factors.factor import Factor, relabelled
-from pgm.factors.variable import Name, Variable
+from pgm.engine.arrays import Labelled, spread
+from pgm.errors import InvalidModel, listing
+from pgm.factors.factor import Factor, Structured, adopt, relabelled, stored_form
+from pgm.factors.variable import Name, Variable, as_names
 from pgm.models.blocks import FactorBlock, read_block
+from pgm.models.conditional import Table
 from pgm.models.model import Edges, Graph, Model, StatesByName, edge_list
 from pgm.models.structure import Structure
 
@@ -18,10 +23,13 @@ from pgm.models.structure import Structure
 class Undirected(Model):
     """A list of factors. One that is added twice counts twice."""
 
+    _may_have_blocks = True
+    _places: dict[frozenset[Name], list[int]] | None = None  # of the factors over some names
+
     def __init__(self, factors: Iterable[Factor] = ()) -> None:
         super().__init__()
         self._factors: list[Factor | FactorBlock] = []
-        self._links: list[tuple[Name, ...]] = []  # scopes of the structure that have no table
+        self._links: list[tuple[Name, ...]] = []
         for factor in [factors] if isinstance(factors, Factor) else factors:
             self.add(factor)
 
@@ -37,6 +45,11 @@ class Undirected(Model):
     def tables(self) -> tuple[Factor | FactorBlock, ...]:
         """The factors as they were added, singly or in blocks."""
         return tuple(self._factors)
+
+    @property
+    def links(self) -> list[tuple[Name, ...]]:
+        """The scopes of the structure that have no table."""
+        return list(self._links)
 
     @property
     def _n_factors(self) -> int:
@@ -57,6 +70,7 @@ class Undirected(Model):
             factor = relabelled(factor, self._variables)
             self._declare(factor.variables)
             self._factors.append(factor)
+            self._places = None
 
     def add_factors(self, scopes: Any, tables: ArrayLike, *, in_logs: bool = False) -> None:
         """Multiply in many factors of one shape, far faster than one by one.
@@ -69,6 +83,73 @@ class Undirected(Model):
             if len((block := read_block(scopes, tables, in_logs, self._variables)).scopes):
                 self._declare(block.variables)
                 self._factors.append(block)
+                self._places, self._may_have_blocks = None, True
+
+    def set_table(self, factor: Any, table: Table, *, in_logs: bool = False) -> None:
+        """Replace a factor's numbers. An engine keeps its plans, since the graph is the same.
+
+        `factor` is its position in `factors`, the factor itself, or a list of names that only it
+        has. A table's axes follow that list, or else the factor's own.
+        """
+        with self._lock:
+            if self._may_have_blocks:
+                self._factors, self._may_have_blocks = list(self.factors), False
+            place = self._place_of(factor)
+            own = cast("Factor", self._factors[place]).variables
+            axes = (
+                tuple(map(self._variables.__getitem__, as_names(factor)))
+                if isinstance(factor, list)
+                else own
+            )
+            self._factors[place] = _replacement(own, axes, table, in_logs, self._variables)
+            self._views = {}
+
+    def set_tables(self, scopes: Any, tables: ArrayLike, *, in_logs: bool = False) -> None:
+        """Replace many factors' numbers, with arguments as those of `add_factors`.
+
+        It is quickest if one call of that added just these.
+        """
+        with self._lock:
+            block = read_block(scopes, tables, in_logs, self._variables)
+            self.check_known(each.name for each in block.variables)
+            same = [place for place, each in enumerate(self._factors) if block.has_scopes_of(each)]
+            if len(same) == 1:
+                self._factors[same[0]] = block
+            else:
+                edited = copy.copy(self)  # so that an error changes nothing
+                for factor in block.factors():
+                    edited.set_table(factor.names, factor)
+                self._factors, self._may_have_blocks = edited._factors, edited._may_have_blocks
+            self._views = {}
+
+    def _place_of(self, factor: Any) -> int:
+        n_factors = len(self._factors)
+        if isinstance(factor, Integral) and not isinstance(factor, bool):
+            if not -n_factors <= int(factor) < n_factors:
+                raise InvalidModel(f"the model has {n_factors:,} factors, and none at {factor}")
+            return int(factor)
+        if not isinstance(factor, Factor | list):
+            raise InvalidModel(
+                f"expected a factor, its position, or a list of its names, not {factor!r}"
+            )
+        if self._places is None:
+            self._places = defaultdict(list)
+            for place, each in enumerate(self.factors):
+                self._places[frozenset(each.names)].append(place)
+        names = factor.names if isinstance(factor, Factor) else as_names(factor)
+        self.check_known(names)
+        places = self._places.get(frozenset(names), [])
+        if isinstance(factor, Factor):
+            same = [each for each in places if self._factors[each] is factor]
+            places = same or [each for each in places if self._factors[each] == factor]
+        if len(places) != 1:
+            found = (
+                f"those at {listing(places)} all fit; give a position"
+                if places
+                else "there is none"
+            )
+            raise InvalidModel(f"expected one such factor over ({listing(names)}), but {found}")
+        return places[0]
 
     def add_variable(self, variable: Variable) -> None:
         """Add a variable, which need not be in any factor."""
@@ -91,6 +172,28 @@ class Undirected(Model):
 
     def _scopes(self) -> list[list[Name]]:
         return [*(factor.names for factor in self.factors), *map(list, self._links)]
+
+
+def _replacement(
+    own: tuple[Variable, ...],
+    axes: tuple[Variable, ...],
+    table: Table,
+    in_logs: bool,
+    known: Mapping[Name, Variable],
+) -> Factor:
+    """Over the variables `own`, in that order unless it is a constraint."""
+    if not isinstance(table, Factor):
+        table = (Factor.from_log if in_logs else Factor)(axes, table)
+    elif in_logs:
+        raise InvalidModel("in_logs is for an array; a Factor says itself what its numbers are")
+    names = [each.name for each in own]
+    if set(table.names) != set(names):
+        raise InvalidModel(f"the table must be over {listing(names)}, not {listing(table.names)}")
+    factor = relabelled(table, known)
+    if factor.names == names or isinstance(factor, Structured):
+        return factor
+    entries, in_logs = stored_form(factor)
+    return adopt(own, spread(Labelled(entries, factor.names), names), in_logs)
 
 
 class MRF(Undirected):

@@ -13,7 +13,7 @@ from pgm.nn import on_cpu
 from pgm.nn.padding import PaddedBatch
 from pgm.tuning import TUNING
 
-MOST_TAGS_ON_GPU = 256  # a program holds the whole table
+MOST_TAGS_ON_GPU = 4096  # a program holds a whole message in registers
 
 
 def back_end_for(emissions: Tensor) -> Any:

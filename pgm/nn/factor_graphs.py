@@ -3,25 +3,23 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, reduce
-from itertools import accumulate, pairwise
-from typing import NamedTuple
+from itertools import accumulate, compress, pairwise
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pgm.engine.eliminator import Eliminator
-from pgm.engine.evidence import Evidence
-from pgm.engine.planning.search import FULL_EFFORT, search
-from pgm.engine.tables import pack_flat
-from pgm.engine.task import ABSENT, Skeleton, Task
+from pgm.engine.weighted_rows import RowGraph, WeightedRows
 from pgm.errors import InvalidModel, InvalidQuestion, UnknownName, listing
 from pgm.factors.variable import Name
 from pgm.limits import MAX_WORK, Limits, Memory, read_limits
 from pgm.nn import derivatives
 from pgm.nn.on_cpu import as_array
+from pgm.nn.padding import IGNORE
 from pgm.runtime.hardware import Hardware
-from pgm.runtime.ragged import Ragged, ints, starts_of
+from pgm.runtime.ragged import Ints, ints
 
 
 def log_partition(
@@ -37,7 +35,7 @@ def log_partition(
 
     A table's last axes are its variables'. Any before them are batch axes, which broadcast, as do
     the states in `given`. So `log_partition(factors, labels) - log_partition(factors)` is a
-    log-likelihood.
+    log-likelihood. A state of -1 or -100 is a missing value.
     """
     factors, limits = list(factors), read_limits(max_memory, max_work)
     sizes = _sizes(factors)
@@ -48,35 +46,50 @@ def log_partition(
     seen = {
         numbers[name]: torch.as_tensor(state, device=device)
         for name, state in (given or {}).items()
+        if state is not None
     }
     if any(each.is_floating_point() for each in seen.values()):
         raise InvalidQuestion(
             "a given state is a position along its variable's axis, so it must be an integer"
         )
-    flat = [table.flatten(-len(names)) if names else table[..., None] for names, table in factors]
+    shared = [each for each in factors if each[1].dim() == len(each[0])]
+    own = [each for each in factors if each[1].dim() > len(each[0])]
+    flat = [table.flatten(-len(names)) if names else table[..., None] for names, table in own]
     shape = torch.broadcast_shapes(
         *{each.shape[:-1] for each in flat}, *{each.shape for each in seen.values()}
     )  # type: ignore[no-untyped-call]
-    dtype = reduce(torch.promote_types, {each.dtype for each in flat}, torch.float32)
-    logs = torch.cat([each.expand(*shape, -1) for each in flat], dim=-1).to(dtype)
+    n_rows = math.prod(shape)
+    dtype = reduce(torch.promote_types, {table.dtype for _, table in factors}, torch.float32)
+    nothing = factors[0][1].new_zeros(0, dtype=dtype)
+    shared_logs = torch.cat([nothing, *(table.reshape(-1) for _, table in shared)])
+    own_logs = torch.cat([each.expand(*shape, -1) for each in (nothing, *flat)], dim=-1)
+    own_logs = own_logs.reshape(n_rows, own_logs.shape[-1])
     observed = sorted(seen)
-    states = torch.stack(
-        [*(seen[each].long().expand(shape) for each in observed), logs.new_zeros(shape).long()],
-        dim=-1,
-    )
-    lengths = [len(names) for names, _ in factors]
-    variables = [numbers[name] for names, _ in factors for name in names]
+    columns = [seen[each].long().expand(shape).reshape(n_rows) for each in observed]
+    states = torch.stack(columns) if columns else nothing.new_zeros(0, n_rows, dtype=torch.int64)
     problem = (
-        states.reshape(-1, len(observed) + 1)[:, :-1],
+        states,
         list(sizes.values()),
-        lengths,
-        variables,
+        [len(names) for names, _ in shared + own],
+        [numbers[name] for names, _ in shared + own for name in names],
+        len(shared),
         observed,
         limits.memory,
         limits.work,
     )
-    totals = derivatives.totals(
-        lambda is_needed, rows: _sweeps(rows, *problem, is_needed), logs.reshape(-1, logs.shape[-1])
+    if n_rows == 1:  # whose gradient is no larger than its tables, and comes with its total
+
+        def of_one_row(is_needed: bool, *logs: Tensor) -> list[Tensor]:
+            one = own_logs.new_ones(1) if is_needed else None
+            totals, _, *gradients = _sweeps(*logs, one, None, *problem)
+            return [totals, *(each.reshape(1, -1) for each in gradients)]
+
+        return derivatives.totals(of_one_row, shared_logs, own_logs).reshape(shape)
+    totals = derivatives.totals_of_many(
+        lambda *logs: _sweeps(*logs, None, None, *problem),
+        lambda *given: _sweeps(*given, *problem)[2:],
+        shared_logs,
+        own_logs,
     )
     return totals.reshape(shape)
 
@@ -106,80 +119,69 @@ def _eliminator(max_memory: float, max_work: float, n_threads: int) -> Eliminato
     return Eliminator(limits, Hardware(n_threads))
 
 
-class _GraphShape(NamedTuple):
-    """All that a plan depends on."""
-
-    sizes: tuple[int, ...]
-    lengths: tuple[int, ...]  # of each factor's scope
-    variables: tuple[int, ...]  # of those scopes, end to end
-    observed: tuple[int, ...]
-    with_gradients: bool
-
-    def task(self) -> Task:
-        sizes, observed = ints(self.sizes), ints(self.observed)
-        stages = np.zeros(len(sizes), np.int64)
-        stages[observed] = ABSENT
-        skeleton = Skeleton(sizes, Ragged(starts_of(ints(self.lengths)), ints(self.variables)))
-        tables, wanted = np.arange(len(self.lengths)), self.with_gradients
-        return Task(skeleton, tables, stages, observed=observed, wants_table_marginals=wanted)
-
-
 @torch.library.custom_op(
     "pgm::graph_sweeps",
     mutates_args=(),
-    schema="(Tensor logs, Tensor states, SymInt[] sizes, SymInt[] lengths, SymInt[] variables, "
-    "SymInt[] observed, float max_memory, float max_work, bool with_gradients) -> Tensor[]",
+    schema="(Tensor shared, Tensor own, Tensor? weights, Tensor? log_totals, Tensor states, "
+    "SymInt[] sizes, SymInt[] lengths, SymInt[] variables, SymInt n_shared, SymInt[] observed, "
+    "float max_memory, float max_work) -> Tensor[]",
 )
 def _sweeps(
-    logs: Tensor,
+    shared: Tensor,
+    own: Tensor,
+    weights: Tensor | None,
+    log_totals: Tensor | None,
     states: Tensor,
     sizes: list[int],
     lengths: list[int],
     variables: list[int],
+    n_shared: int,
     observed: list[int],
     max_memory: float,
     max_work: float,
-    with_gradients: bool,
 ) -> list[Tensor]:
+    """Each row's log Z, and the same in double precision; then with `weights`, both gradients."""
+    seen = _checked_states(as_array(states), ints(sizes)[observed])
+    scopes = tuple(tuple(variables[a:b]) for a, b in pairwise([0, *accumulate(lengths)]))
+    with_gaps = tuple(compress(observed, seen.min(axis=1, initial=0) < 0))
+    graph = RowGraph(tuple(sizes), scopes, n_shared, tuple(observed), with_gaps)
+    of_all, of_each = (as_array(each).astype(np.float64) for each in (shared, own))
+    is_broken = ~(of_each < np.inf).all(axis=1) | ~(of_all < np.inf).all()
+    of_all[~(of_all < np.inf)] = of_each[is_broken] = 0.0
     eliminator = _eliminator(max_memory, max_work, torch.get_num_threads())
-    shape = _GraphShape(
-        tuple(sizes), tuple(lengths), tuple(variables), tuple(observed), with_gradients
+    rows = WeightedRows(eliminator, graph, of_all, of_each, seen)
+    gradients: list[np.ndarray] = []
+    if weights is None:
+        totals = rows.log_totals()
+    else:
+        shares = as_array(weights).astype(np.float64)
+        is_broken |= ~np.isfinite(shares)
+        totals = np.zeros(1) if log_totals is None else as_array(log_totals).copy()
+        *gradients, log_total = rows.gradients(np.where(is_broken, 0.0, shares), totals)
+        totals += log_total if log_totals is None else 0.0
+        gradients[1][is_broken] = gradients[0][: None if is_broken.any() else 0] = np.nan
+    totals[is_broken] = np.nan
+    first, *others = (
+        torch.tensor(each, dtype=own.dtype, device=own.device) for each in (totals, *gradients)
     )
-    job = eliminator.planned(shape, shape.task(), search, FULL_EFFORT)
-    rows = as_array(logs).astype(np.float64)
-    seen = np.array(as_array(states), order="C")
-    if (is_wrong := (seen < 0) | (seen >= ints(sizes)[observed])).any():
-        row, column = np.argwhere(is_wrong)[0]
-        raise InvalidQuestion(
-            f"the state {seen[row, column]} is given for a variable of "
-            f"{sizes[observed[column]]} states"
-        )
-    n_entries = ints(
-        [
-            math.prod(sizes[each] for each in variables[a:b])
-            for a, b in pairwise([0, *accumulate(lengths)])
-        ]
-    )
-    totals = np.full(len(rows), np.nan)
-    gradients = np.zeros(rows.shape if with_gradients else (len(rows), 0))
-    for row in (rows.max(axis=1) < np.inf).nonzero()[0]:
-        stored = pack_flat([rows[row]], n_entries, np.ones(len(lengths), np.bool_))
-        evidence = Evidence(dict(zip(observed, seen[row].tolist(), strict=True)), {})
-        with eliminator.run(job, stored, evidence) as run:
-            totals[row] = run.log_total
-            if with_gradients and run.log_total > -np.inf:
-                places = job.plan.unsliced.stored_places(stored, evidence.states)
-                gradients[row, places] = run.table_marginals(np.ones(1))
-    gradients[np.isnan(totals)] = np.nan
-    return [
-        torch.from_numpy(each).to(logs.dtype).to(logs.device)
-        for each in (totals, gradients)[: 1 + with_gradients]
-    ]
+    return [first, torch.from_numpy(totals), *others]
 
 
-_sweeps.register_fake(
-    lambda logs, *rest: [
-        logs.new_empty(logs.shape[0]),
-        *([logs.new_empty(logs.shape)] if rest[-1] else []),
-    ]
-)
+def _checked_states(states: np.ndarray, sizes: Ints) -> np.ndarray:
+    """Variables x rows, in the least room."""
+    lowest, highest = states.min(axis=1, initial=0), states.max(axis=1, initial=0)
+    for column in ((lowest < -1) | (highest >= sizes)).nonzero()[0]:
+        own = states[column]
+        if (is_wrong := (own >= sizes[column]) | ((own < -1) & (own != IGNORE))).any():
+            raise InvalidQuestion(
+                f"the state {own[is_wrong][0]} is given for a variable of {sizes[column]} states; "
+                f"a missing value is -1 or {IGNORE}"
+            )
+    return states.astype(np.min_scalar_type(-max(sizes.max(initial=0), -IGNORE)))
+
+
+@_sweeps.register_fake
+def _shapes(shared: Tensor, own: Tensor, weights: Tensor | None, *_: Any) -> list[Tensor]:
+    exact = torch.empty(own.shape[0], dtype=torch.float64, device="cpu")
+    gradients = [] if weights is None else [own.new_empty(each.shape) for each in (shared, own)]
+    return [own.new_empty(own.shape[0]), exact, *gradients]

@@ -53,3 +53,26 @@ def min_above(least: Lanes, a: Lanes, level: Lanes) -> Lanes:
 
 def lane(lanes: Lanes, position: int) -> float:
     return float(lanes[position])
+
+
+# What follows takes floats or lanes alike, as + - * and / do. So one function serves an array with
+# one axis, and one that has a second for the lanes.
+
+
+def at(array: NDArray[np.float64], position: int) -> Any:
+    return array[position].copy()
+
+
+def put(array: NDArray[np.float64], position: int, values: Any) -> None:
+    array[position] = values
+
+
+def same_in_all(array: NDArray[np.float64], value: float) -> Any:
+    """The number, in each lane that the array has."""
+    return np.full(array.shape[1:], value)[()]
+
+
+def if_above(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    if type(a) is np.ndarray or type(b) is np.ndarray:
+        return np.where(a > b, then, otherwise)
+    return np.float64(then if a > b else otherwise)

@@ -4,6 +4,7 @@ Importing this registers them.
 """
 
 import math
+import operator
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -82,12 +83,14 @@ def _store(builder: Any, address: Any, values: Any) -> None:
     builder.store(values, address, align=8)
 
 
-@_implement(lanes.splat, _LANES, types.float64)
-def _splat(builder: Any, value: Any) -> Any:
+def _spread(builder: Any, value: Any) -> Any:
     first = builder.insert_element(_VECTOR(ir.Undefined), value, _INDEX(0))
     return builder.shuffle_vector(
         first, first, ir.VectorType(_INDEX, lanes.WIDTH)([0] * lanes.WIDTH)
     )
+
+
+_implement(lanes.splat, _LANES, types.float64)(_spread)
 
 
 @_implement(lanes.plus_product, _LANES, _LANES, _LANES, _LANES)
@@ -112,3 +115,72 @@ def _min_above(builder: Any, least: Any, a: Any, level: Any) -> Any:
 @_implement(lanes.lane, types.float64, _LANES, types.int64)
 def _lane(builder: Any, values: Any, position: Any) -> Any:
     return builder.extract_element(values, position)
+
+
+def _item_of(array: Any) -> Any:
+    return _LANES if array.ndim == 2 else types.float64
+
+
+def _widest(*kinds: Any) -> Any:
+    return _LANES if _LANES in kinds else types.float64
+
+
+def _as(kind: Any, builder: Any, value: Any) -> Any:
+    """A float stands for itself in every lane."""
+    return _spread(builder, value) if kind == _LANES and value.type != _VECTOR else value
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array = signature.args[0]
+    data = context.make_array(array)(context, builder, values[0]).data
+    item = context.get_value_type(_item_of(array))
+    return builder.gep(builder.bitcast(data, item.as_pointer()), [values[1]])
+
+
+type_callable(lanes.at)(lambda _: lambda array, position: _item_of(array)(array, types.int64))
+type_callable(lanes.put)(
+    lambda _: lambda array, position, values: types.none(array, types.int64, _item_of(array))
+)
+type_callable(lanes.same_in_all)(
+    lambda _: lambda array, value: _item_of(array)(array, types.float64)
+)
+type_callable(lanes.if_above)(
+    lambda _: lambda a, b, then, otherwise: _widest(a, b)(a, b, then, otherwise)
+)
+
+
+@lower_builtin(lanes.at, types.Array, types.int64)  # type: ignore[untyped-decorator]
+def _at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.load(_address(context, builder, signature, values), align=8)
+
+
+@lower_builtin(lanes.put, types.Array, types.int64, types.Any)  # type: ignore[untyped-decorator]
+def _put(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    builder.store(values[2], _address(context, builder, signature, values), align=8)
+    return context.get_dummy_value()
+
+
+@lower_builtin(lanes.same_in_all, types.Array, types.float64)  # type: ignore[untyped-decorator]
+def _same_in_all(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return _as(signature.return_type, builder, values[1])
+
+
+@lower_builtin(lanes.if_above, *[types.Any] * 4)  # type: ignore[untyped-decorator]
+def _if_above(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    a, b, then, otherwise = (_as(signature.return_type, builder, each) for each in values)
+    return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+
+
+def _implement_operator(operation: Any, instruction: str) -> None:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return getattr(builder, instruction)(*(_as(_LANES, builder, each) for each in values))
+
+    type_callable(operation)(lambda _: lambda a, b: _LANES(a, b) if _LANES in (a, b) else None)
+    for kinds in [(_LANES, _LANES), (_LANES, types.float64), (types.float64, _LANES)]:
+        lower_builtin(operation, *kinds)(lower)
+
+
+_implement_operator(operator.add, "fadd")
+_implement_operator(operator.sub, "fsub")
+_implement_operator(operator.mul, "fmul")
+_implement_operator(operator.truediv, "fdiv")

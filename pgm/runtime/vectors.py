@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from pgm.runtime.jit import helper
-from pgm.runtime.lanes import WIDTH, lane, load, max_with_sum, min_above, splat
+from pgm.runtime.lanes import WIDTH, if_above, lane, load, max_with_sum, min_above, splat
 from pgm.runtime.ragged import Floats
 
 
@@ -124,3 +125,15 @@ def greatest(values: Floats) -> int:
     for position in range(1, len(values)):
         best, top = (position, values[position]) if values[position] > top else (best, top)
     return best
+
+
+@helper(inline=True)
+def larger(a: Any, b: Any) -> Any:
+    """The second, if the first is NaN."""
+    return if_above(a, b, a, b)
+
+
+@helper(inline=True)
+def smaller(a: Any, b: Any) -> Any:
+    """The second, if the first is NaN."""
+    return if_above(b, a, a, b)

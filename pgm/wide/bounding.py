@@ -115,6 +115,16 @@ class Bounding:
             float
         )
 
+    def table_marginals(self, firsts: Ints, length: int) -> Floats:
+        """Each input's, from the part that took it. `firsts` says where each goes, or is -1."""
+        self._reverse()
+        marginals, constants = np.zeros(length), self._parts.constants
+        certain = firsts[constants[constants < len(firsts)]]
+        marginals[certain[certain >= 0]] = 1.0
+        gather = _sum_onto_inputs.compiled_if_slower_than(3e-7 * self._work)
+        gather(self._parts, self._state, firsts, marginals)
+        return marginals
+
     def decoded(self) -> Ints:
         """Each variable's best state, from the last eliminated to the first."""
         states = np.zeros(len(self._parts.sizes), np.int64)
@@ -298,6 +308,17 @@ def _to_belief(state: _Buckets, part: int) -> None:
                 total += block[entry]
         marginals[each] = total
     state.entropies[part] = entropy
+
+
+@kernel(0.3)
+def _sum_onto_inputs(parts: Parts, state: _Buckets, firsts: Ints, marginals: Floats) -> None:
+    for part in range(len(state.shares)):
+        belief = _joint(state, part)
+        for table in row(parts.members, part):
+            if table < len(firsts) and firsts[table] >= 0:
+                _locate(parts, part, table, state.places)
+                for entry in range(len(belief)):
+                    marginals[firsts[table] + state.places[entry]] += belief[entry]
 
 
 @kernel(0.4)

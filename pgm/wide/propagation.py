@@ -12,17 +12,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm.engine.tables import PackedTables, logs_of, over_each_table
+from pgm.engine.conditioned import ConditionedModel
+from pgm.engine.evidence import NO_EVIDENCE
+from pgm.engine.inputs import sum_over_axes
+from pgm.engine.numerics import normalised
+from pgm.engine.tables import PackedTables, logs_by_entry, logs_of, over_each_table
 from pgm.engine.task import Skeleton
 from pgm.runtime.jit import helper, kernel
 from pgm.runtime.progress import Progress
-from pgm.runtime.ragged import Bools, Floats, Ints, Ragged, row, starts_of
+from pgm.runtime.ragged import Bools, Floats, Ints, Ragged, offsets_in, row, starts_of
+from pgm.wide.damping import RESIDUAL, damping_of, new_courses, note_iteration
 from pgm.wide.distances import distance_profiles
 from pgm.wide.messages import Beliefs, MessageGraph, update
 
-_PATIENCE = 20  # iterations in which the residual must halve, or damping rises
-_DAMPINGS = (0.0, 0.3, 0.6, 0.8)
 _LEAST_DRIFT = 0.1  # that a table answers, as a share of the tolerance
+
+
+class Stopping(NamedTuple):
+    damping: float  # or RISING
+    tolerance: float
+    max_iterations: int
+    until_satisfied: bool
 
 
 class Turns(NamedTuple):
@@ -86,35 +96,52 @@ class Propagation:
         )
         self.beliefs = np.zeros(len(priors))
         self.iterations, self.residual, self.converged = 0, math.inf, False
+        self.satisfied = False
 
-    def iterate(
-        self, damping: float | None, tolerance: float, max_iterations: int
-    ) -> Iterator[None]:
-        """Pause after each iteration, which is a sweep each way.
-
-        Without `damping`, it rises as needed.
-        """
-        loopy, level, best, earlier_best = self._loopy, 0, math.inf, math.inf
-        cycles = 1e7 * loopy.seconds
-        with Progress(cycles * max_iterations) as progress:
-            while self.iterations < max_iterations and not self.converged:
-                now = (
-                    0.0 if not self.iterations else _DAMPINGS[level] if damping is None else damping
-                )
+    def iterate(self, stopping: Stopping) -> Iterator[None]:
+        """Pause after each iteration, which is a sweep each way."""
+        loopy, (course,) = self._loopy, new_courses(1)
+        cycles, least_drift = 1e7 * loopy.seconds, _LEAST_DRIFT * stopping.tolerance
+        with Progress(cycles * stopping.max_iterations) as progress:
+            while self.iterations < stopping.max_iterations:
                 run = _iterate.compiled_if_slower_than(2 * loopy.seconds)
-                order = loopy.schedule.tables
-                moved = run(
-                    loopy.graph, self._state, order, now, _LEAST_DRIFT * tolerance, self.beliefs
-                )
-                self.iterations += 1
-                self.residual = 0.0 if loopy.is_forest else moved / (1.0 - now)
-                self.converged = self.residual <= tolerance
-                best = min(best, self.residual)
-                if self.iterations % _PATIENCE == 0:
-                    level += best > earlier_best / 2 and level + 1 < len(_DAMPINGS)
-                    best, earlier_best = math.inf, best
+                order, damping = loopy.schedule.tables, damping_of(course, stopping.damping)
+                moved = run(loopy.graph, self._state, order, damping, least_drift, self.beliefs)
+                note_iteration(course, 0.0 if loopy.is_forest else moved, stopping.damping)
+                self.iterations, self.residual = self.iterations + 1, float(course[RESIDUAL])
+                self.converged = self.residual <= stopping.tolerance
+                self.satisfied = stopping.until_satisfied and self._satisfies_all()
                 progress.advance(cycles)
                 yield
+                if self.converged or self.satisfied:
+                    return
+
+    def _satisfies_all(self) -> bool:
+        """Whether no table is zero at each variable's likeliest state."""
+        graph = self._loopy.graph
+        tops = (self.beliefs == 1.0).nonzero()[0]
+        if not len(tops) or self.has_contradiction():
+            return False
+        states = tops[tops.searchsorted(graph.state_starts[:-1])] - graph.state_starts[:-1]
+        model = ConditionedModel(Skeleton(graph.sizes, graph.scopes), graph.stored, NO_EVIDENCE)
+        return model.log_score(states) > -math.inf
+
+    def table_marginals(self) -> Floats:
+        """Each table times its cavities, laid out as the stored tables are."""
+        graph, state = self._loopy.graph, self._state
+        sizes = graph.sizes[graph.scopes.items]
+        owners = graph.state_starts[graph.scopes.items].repeat(sizes) + offsets_in(
+            graph.edge_starts
+        )
+        is_zero = state.messages == -np.inf
+        rest = state.totals[owners] - np.where(is_zero, 0.0, state.messages)
+        cavities = np.where(state.n_zeros[owners] == is_zero, rest, -np.inf)
+        logs = logs_by_entry(graph.stored) + sum_over_axes(
+            Ragged(graph.scopes.starts, sizes),
+            lambda edges, states: cavities[graph.edge_starts[edges] + states],
+            0.0,
+        )
+        return normalised(logs, np.diff(graph.stored.starts[:-1]), in_logs=True)
 
     def probabilities(self) -> Floats:
         graph = self._loopy.graph

@@ -154,7 +154,8 @@ def test_hundreds_of_parents():
         "<DGM with 501 variables and 501 factors>",
     )
     with pytest.raises(pgm.TooLarge, match="axes"):
-        net.to_mrf()
+        net.factors[-1].values  # noqa: B018
+    assert VE(net.to_mrf()).log_partition() == approx(0.0, abs=1e-9)
 
 
 @pytest.mark.parametrize(

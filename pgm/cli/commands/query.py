@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from dataclasses import asdict
@@ -49,6 +50,12 @@ def add_questions(parser: ArgumentParser) -> Any:
     choice = parser.add_mutually_exclusive_group()
     for flag, question, meaning in [
         ("--joint", "marginal", "one joint table in place of a marginal for each name"),
+        (
+            "--count-solutions",
+            "count_solutions",
+            "the exact number of assignments that have any weight",
+        ),
+        ("--entropy", "entropy", "of all the variables together, in nats"),
         ("--argmax", "argmax", "the most probable states, with any other variables summed out"),
         (
             "--log-partition",
@@ -68,26 +75,18 @@ def add_questions(parser: ArgumentParser) -> Any:
 def run(arguments: Namespace) -> int:
     if arguments.question != "argmax" or arguments.rows:
         options.refuse(arguments, ["time_limit"], "goes with --argmax, for one case")
-    is_plain = not (
-        arguments.rows
-        or arguments.rank
-        or arguments.top is not None
-        or arguments.question == "marginal"
-    )
-    if arguments.method != "exact" and not is_plain:
+    is_exact_only = arguments.rank or arguments.top is not None
+    is_exact_only |= arguments.question in ("marginal", "count_solutions")
+    if arguments.method != "exact" and (is_exact_only or arguments.rows):
         raise InvalidQuestion(
             f"--method {arguments.method} answers marginals, --argmax and --log-partition, "
-            "for one case"
+            "for one case; and --entropy"
         )
-    if arguments.question == "log_partition" and arguments.names:
-        raise InvalidQuestion("--log-partition is about all the variables, so it takes no names")
+    if arguments.question in ("log_partition", "count_solutions", "entropy") and arguments.names:
+        flag = arguments.question.replace("_", "-")
+        raise InvalidQuestion(f"--{flag} is about all the variables, so it takes no names")
     if arguments.rows:
-        if (
-            arguments.json
-            or arguments.rank
-            or arguments.top is not None
-            or arguments.question == "marginal"
-        ):
+        if arguments.json or is_exact_only or arguments.question == "entropy":
             raise InvalidQuestion(
                 "--rows goes with marginals, --argmax or --log-partition, and writes CSV"
             )
@@ -121,6 +120,13 @@ def run(arguments: Namespace) -> int:
     elif arguments.question == "log_partition":
         log_z = engine.log_partition(**evidence)
         data, text = {"log_partition": log_z}, f"{log_z:.10g}"
+    elif arguments.question == "count_solutions":
+        count = engine.count_solutions(**evidence)
+        sys.set_int_max_str_digits(0)
+        data, text = {"count": count}, str(count)
+    elif arguments.question == "entropy":
+        entropy = engine.entropy(**evidence)
+        data, text = {"entropy": entropy}, f"{entropy:.10g}"
     elif arguments.question == "marginal":
         data, text = _joint(engine.marginal(names or list(typed.model.variables), **evidence))
     else:

@@ -21,9 +21,12 @@ from pgm.engine.planning.search import (
 )
 from pgm.engine.planning.steps import costs_of
 from pgm.engine.task import ABSENT, Task
-from pgm.runtime.ragged import Bools, Floats
+from pgm.limits import Limits
+from pgm.runtime.lanes import WIDTH
+from pgm.runtime.ragged import Bools, Floats, floor_power_of_two
 from pgm.tuning import TUNING
 
+_CACHED_BYTES = 8e6
 _MOST_SLICES = 2**22
 _EFFORT_IN_DOUBT = 6e10
 _SEGMENT_SHARES = (1 / 2, 1 / 4, 1 / 8)  # of the memory, for the tables between two checkpoints
@@ -47,6 +50,12 @@ def make_plan(task: Task, strategy: Strategy, budget: Budget) -> Plan:
             return plan.unsliced
         plan = _sliced(plan, variable, budget if strategy is search else None)
     return plan
+
+
+def n_rows_at_once(narrow: Plan, n_rows: int, limits: Limits) -> int:
+    """As many of a batch as stay in the cache, judged by a plan for one row in each lane."""
+    n_that_fit = min(_CACHED_BYTES, limits.memory / 4) / narrow.peak_bytes * WIDTH
+    return max(floor_power_of_two(min(n_that_fit, TUNING.rows_at_once, 2 * n_rows - 1)), WIDTH)
 
 
 def _as_tuned(plan: Plan) -> Plan:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm.engine.inputs import PER_RUN, UNIT, Inputs
+from pgm.engine.inputs import PER_RUN, UNIT, Inputs, sum_over_axes
 from pgm.engine.planning.loops import loops_of
 from pgm.engine.planning.memory import allocate
 from pgm.engine.planning.methods import ANY_METHOD, StepKind, choose_methods, seconds_to_broadcast
@@ -227,16 +227,12 @@ class Plan:
         """For a task that wants a result for each table."""
         inputs, sizes = self.inputs, self.task.sizes
         tables = (inputs.sources >= 0).nonzero()[0]
-        offsets = []
-        for table in tables:
-            axes = np.arange(*inputs.scopes.starts[table : table + 2])
-            own = np.zeros(1, np.int64)
-            for axis in axes[self.rank[inputs.scopes.items[axes]].argsort()]:
-                states = np.arange(sizes[inputs.scopes.items[axis]])
-                own = np.add.outer(own, inputs.strides[axis] * states).ravel()
-            offsets.append(own)
-        lengths = ints(list(map(len, offsets)))
-        return TableEntries(tables.repeat(lengths), np.concatenate([tables[:0], *offsets]), lengths)
+        own = inputs.scopes.positions(tables)
+        axes = own.items[np.lexsort((self.rank[inputs.scopes.items[own.items]], own.owners()))]
+        shapes, strides = Ragged(own.starts, sizes[inputs.scopes.items[axes]]), inputs.strides[axes]
+        offsets = sum_over_axes(shapes, lambda axis, states: strides[axis] * states)
+        lengths = self.costs.entries[tables].astype(np.int64)
+        return TableEntries(tables.repeat(lengths), offsets, lengths)
 
     def stored_places(self, stored: PackedTables, states: Ints) -> Ints:
         """For each entry of such results, the entry of the stored tables that it is about."""

@@ -88,15 +88,15 @@ def search(task: Task, inputs: Inputs, budget: Budget) -> Forward:
         best = _annealed(task, _best_trial(task, inputs, best, budget), budget)
     if TUNING.shaking:
         best = _cooled(task, best, Cooling(9, TUNING.shaking, TUNING.shaking, math.inf, 1))
-    return _in_its_own_order(best)
+    return in_its_own_order(best)
 
 
 def refined(task: Task, forward: Forward, budget: Budget) -> Forward:
     """A short search from a sweep that slicing has changed."""
-    return _in_its_own_order(_annealed(task, forward, budget._replace(effort=budget.effort / 20)))
+    return in_its_own_order(_annealed(task, forward, budget._replace(effort=budget.effort / 20)))
 
 
-def _in_its_own_order(forward: Forward) -> Forward:
+def in_its_own_order(forward: Forward) -> Forward:
     steps, costs, order = forward
     return Forward(steps, costs, order[costs.eliminated_at[order].argsort(kind="stable")])
 

@@ -7,14 +7,23 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from pgm.engine import arrays
-from pgm.engine.planning.plan import Plan
+from pgm.engine.conditioned import ConditionedModel
+from pgm.engine.planning.plan import BYTES, Plan
 from pgm.engine.semirings import Semiring
-from pgm.engine.tables import PackedTables, logs_of
+from pgm.limits import Limits
 
 
-def run_on_arrays(plan: Plan, stored: PackedTables, semiring: Semiring) -> NDArray[Any]:
-    """The logs of the result of a plan without evidence, in any semiring."""
-    sizes, inputs, logs = plan.task.sizes, plan.inputs, logs_of(stored)
+def check_room_on_arrays(plan: Plan, limits: Limits, entry_bytes: float = BYTES) -> None:
+    """Here, a step holds its whole product before it adds anything up."""
+    plan.check(limits)
+    n_entries = plan.peak_bytes / BYTES + 1.5 * plan.costs.work.max()
+    limits.check_bytes(entry_bytes * n_entries, "this elimination", "or try another order")
+
+
+def run_on_arrays(plan: Plan, model: ConditionedModel, semiring: Semiring) -> NDArray[Any]:
+    """The logs of the result of a plan, in any semiring."""
+    sizes, inputs = plan.task.sizes, plan.inputs
+    logs, starts = model.logs_for(inputs)
     scopes = plan.steps.scopes.tolist()
     scopes[plan.root] = plan.task.kept.tolist()
     tables: dict[int, arrays.Labelled] = {}
@@ -26,9 +35,7 @@ def run_on_arrays(plan: Plan, stored: PackedTables, semiring: Semiring) -> NDArr
             inputs.strides[inputs.scopes.starts[table] : inputs.scopes.starts[table + 1]]
             * logs.itemsize
         )
-        view = as_strided(
-            logs[stored.places[inputs.sources[table]] :], sizes[scopes[table]], strides
-        )
+        view = as_strided(logs[starts[table] :], sizes[scopes[table]], strides)
         return arrays.Labelled(np.asarray(semiring.from_log(view.copy())), scopes[table])
 
     operands = zip(plan.steps.left, plan.steps.right, strict=True)

@@ -1,17 +1,19 @@
 """The engine's numbers, given back their names."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from pgm.engine.evidence import Evidence
 from pgm.engine.running.outcome import Outcome
+from pgm.errors import listing, warn_caller
+from pgm.factors.coding import decode
 from pgm.factors.factor import Factor, adopt, wrap
 from pgm.factors.variable import Name, State
 from pgm.inference.lowering.network import Network
-from pgm.results import Marginals
-from pgm.runtime.ragged import Floats, Ints
+from pgm.results import BatchExplanation, BatchMarginals, Explanation, Marginals
+from pgm.runtime.ragged import Bools, Floats, Ints
 
 
 def named_joint(network: Network, asked: Sequence[int], evidence: Evidence, run: Outcome) -> Factor:
@@ -66,3 +68,57 @@ def named_states(
     chosen, variables = states.tolist(), network.variables
     unobserved = (each for each in asked if each not in evidence.hard)
     return {variables[each].name: variables[each].states[chosen[each]] for each in unobserved}
+
+
+def named_rows(
+    network: Network,
+    asked: Sequence[int],
+    hard: Mapping[int, int],
+    table: Floats,
+    is_possible: Bools,
+) -> BatchMarginals:
+    """From rows x the states of those of the asked that are not observed in every row."""
+    result = BatchMarginals()
+    result.impossible = (~is_possible).nonzero()[0].tolist()
+    table[result.impossible] = np.nan
+    _warn_of(result.impossible)
+    if not hard and (size := network.common_size):  # many variables spend their time here
+        by_variable = table.reshape(len(table), len(asked), size).swapaxes(0, 1)
+        result.update(zip(_names_of(network, asked), by_variable, strict=True))
+        return result
+    start = 0
+    for number in asked:
+        name, _, size = network.singles[number]
+        if number in hard:
+            result[name] = np.where(is_possible[:, None], np.arange(size) == hard[number], np.nan)
+        else:
+            result[name] = table[:, start : start + size]
+            start += size
+    return result
+
+
+def _names_of(network: Network, asked: Sequence[int]) -> Iterable[Name]:
+    return network.numbers if asked == range(network.n_visible) else network.named(asked)
+
+
+def named_best_rows(
+    network: Network,
+    asked: Sequence[int],
+    states: Ints,
+    scores: Floats,
+    log_partitions: Callable[[], Floats],
+) -> BatchExplanation:
+    """From variables x rows of states."""
+    variables = [network.variables[each] for each in asked]
+    assignment = {
+        variable.name: decode(variable, column, scores == -np.inf)
+        for variable, column in zip(variables, states, strict=True)
+    }
+    best = Explanation(assignment, scores, log_partitions)
+    _warn_of(best.impossible)
+    return best
+
+
+def _warn_of(impossible: list[int]) -> None:
+    if impossible:
+        warn_caller(f"these rows are impossible, and have no answer: {listing(impossible)}")

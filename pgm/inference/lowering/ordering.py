@@ -13,10 +13,11 @@ from pgm.engine.task import ABSENT, KEPT, Task
 from pgm.errors import InvalidQuestion, listing
 from pgm.factors.variable import Name, as_names
 from pgm.inference.lowering.network import Network
+from pgm.inference.lowering.plan_report import PlanReport
 from pgm.models.model import Graph
 from pgm.runtime.ragged import Ints, ints
 
-Order: TypeAlias = str | Iterable[Name] | Callable[[Graph], Iterable[Name]]
+Order: TypeAlias = str | Iterable[Name] | Callable[[Graph], Iterable[Name]] | PlanReport
 
 
 def checked_order(order: Order) -> Order:
@@ -25,10 +26,10 @@ def checked_order(order: Order) -> Order:
         if order != "auto" and order not in HEURISTICS:
             raise InvalidQuestion(
                 f"no order is called {order!r}; "
-                f"use {listing(['auto', *HEURISTICS])}, a list of names or a function"
+                f"use {listing(['auto', *HEURISTICS])}, a list of names, a function or a plan"
             )
         return order
-    return order if callable(order) else _listed(order)
+    return order if callable(order) or isinstance(order, PlanReport) else _listed(order)
 
 
 def strategy_for(network: Network, order: Order) -> Strategy:
@@ -36,6 +37,8 @@ def strategy_for(network: Network, order: Order) -> Strategy:
         return search if order == "auto" else greedily(HEURISTICS[order])
 
     def from_user(task: Task, inputs: Inputs, budget: Budget) -> Forward:
+        if isinstance(order, PlanReport) and (forward := order.tree_for(network, task, inputs)):
+            return forward
         return following(users_order(network, order, task))(task, inputs, budget)
 
     return from_user
@@ -43,6 +46,8 @@ def strategy_for(network: Network, order: Order) -> Strategy:
 
 def users_order(network: Network, order: Order, task: Task) -> Ints:
     """From a list or a function, the variables that the task eliminates."""
+    if isinstance(order, PlanReport):
+        order = order.order + order.sliced
     names = _listed(order(_interaction_graph(network, task))) if callable(order) else order
     listed = ints(network.numbered(names))
     if not callable(order):
@@ -78,14 +83,14 @@ def _check_stages(network: Network, order: Ints, task: Task) -> None:
 
 
 def _with_helpers(network: Network, order: Ints) -> Ints:
-    """A gate's helper goes as soon as the parents on both sides of it have."""
+    """A helper goes as soon as the variables on both sides of it have. A child need not."""
     turn = np.full(len(network.variables), -1.0)
     turn[order] = np.arange(len(order))
     helpers = range(network.n_visible, len(network.variables))
+    scopes = [scope[:-1] if network.is_directed else scope for scope in network.scopes]
     for helper in helpers:
-        turn[helper] = (
-            max(turn[network.scopes[table][-2]] for table in network.tables_of[helper]) + 0.5
-        )
+        near = (each for table in network.tables_of[helper] for each in scopes[table])
+        turn[helper] = max(turn[each] for each in near if each < network.n_visible) + 0.5
     order = np.concatenate([order, ints(helpers)])
     return order[np.argsort(turn[order], kind="stable")]
 
@@ -101,7 +106,7 @@ def _interaction_graph(network: Network, task: Task) -> Graph:
         kept = bool(task.stages[number] == KEPT)
         maximised = bool(is_maximised[number])
         graph.add_node(variable.name, size=variable.size, kept=kept, maximised=maximised)
-    for table in task.tables[task.tables < len(network.visible_scopes)]:
-        names = filter(graph.has_node, network.named(network.visible_scopes[table]))
+    for table in task.tables[task.tables < network.n_factors].tolist():
+        names = filter(graph.has_node, network.named(network.visible_scope(table)))
         graph.add_edges_from(combinations(names, 2))
     return graph

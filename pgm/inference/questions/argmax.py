@@ -18,6 +18,12 @@ class ArgmaxQuestion(Question):
     def task(self, network: Network) -> Task:
         maximised = self.unobserved(network.maximisable if self.asked is None else self.asked)
         relevant = self.relevant_to(network, maximised)
+        if self.asked and network.expanded:
+            # Summing a helper first would join all the variables that it keeps apart.
+            determined = network.helpers_determined_by({*maximised, *self.observed})
+            maximised += (
+                each for each in self.unobserved(determined) if each in relevant.variables
+            )
         return self.task_over(network, relevant, maximised, traced=bool(maximised))
 
     def check_room(self, k: int, network: Network, limits: Limits) -> None:

@@ -13,7 +13,7 @@ from pgm.errors import InvalidQuestion, TooLarge, listing
 from pgm.factors.display import as_html
 from pgm.factors.factor import Factor
 from pgm.factors.variable import Name, Names, State, as_mapping, as_names, is_mapping
-from pgm.inference.lowering.findings import Given, Likelihood
+from pgm.inference.lowering.findings import Given, Likelihood, sets_as_likelihoods
 from pgm.models.model import Model
 from pgm.models.random_tables import random_model
 from pgm.models.separation import Search, Separation
@@ -114,9 +114,10 @@ def settle(
     seed: "int | np.random.Generator | None",
 ) -> Independence:
     model, tolerance = engine.model, checked_amount(tolerance, "tolerance")
+    context, weights = sets_as_likelihoods(model, as_mapping(context, "context"), likelihood)
     fixed = model.observed(context, "context")
-    weights = as_mapping(likelihood, "likelihood")
     if is_mapping(given):
+        given, weights = sets_as_likelihoods(model, given, weights)
         seen, given = model.observed(given), None
         if disputed := [name for name in seen if fixed.get(name, seen[name]) != seen[name]]:
             raise InvalidQuestion(

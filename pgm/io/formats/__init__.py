@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from pgm.io.assembly import Assembly
 from pgm.io.elements import Element
-from pgm.io.formats import bif, hugin, native, uai, xdsl, xmlbif
+from pgm.io.formats import bif, dimacs, hugin, native, uai, xdsl, xmlbif
 from pgm.io.source import Source
 from pgm.models.model import Model
 
@@ -29,6 +29,7 @@ FORMATS: list[TextFormat | XMLFormat] = [
     TextFormat([".json"], native.write_json, native.read_json, r"\A\s*\{"),
     TextFormat([".bif"], bif.write_bif, bif.read_bif, r"\btype\s+discrete\b"),
     TextFormat([".net"], hugin.write_hugin, hugin.read_hugin, r"\bpotential\s*\("),
+    TextFormat([".cnf", ".wcnf"], dimacs.write_dimacs, dimacs.read_dimacs, dimacs.MARK),
     XMLFormat([".xdsl"], xdsl.write_xdsl, xdsl.read_xdsl, "smile"),
     XMLFormat([".xml", ".xmlbif", ".bifxml"], xmlbif.write_xmlbif, xmlbif.read_xmlbif, "bif"),
 ]

@@ -10,27 +10,30 @@ import numpy as np
 
 from pgm.documents import VERSION, Reader, check_keys, label_in, labels_in, plain
 from pgm.errors import FormatError, InvalidModel, listing
-from pgm.factors.factor import Factor, stored_form
+from pgm.factors.checks import checked_variables
+from pgm.factors.expansions import Expansion
+from pgm.factors.factor import Factor, Structured, stored_form
 from pgm.factors.variable import Name, Variable
-from pgm.io.assembly import Assembly, listed_outcomes
+from pgm.io.assembly import Assembly
 from pgm.io.extremes import factor_of, may_have_extremes
+from pgm.io.formats.rules import (
+    from_version_1,
+    gate_entry,
+    read_constraint,
+    read_gate,
+    read_sparse,
+    rule_entry,
+)
 from pgm.io.json_text import parsed
 from pgm.io.source import Source
 from pgm.models.dgm import DGM
-from pgm.models.gates import And, Gate, NoisyMax, NoisyOr, Or, Outcomes, Rule
+from pgm.models.gates import Gate
 from pgm.models.model import Model
 from pgm.models.undirected import MRF, FactorGraph, Undirected, convert
 
 GRAPHS: dict[str, type[Model]] = {"dgm": DGM, "mrf": MRF, "factor_graph": FactorGraph}
+_KINDS_OF_FACTOR = ["table", "log_table", "rows", "constraint", "gate"]
 _MOST_COUNTED_STATES = 10_000_000  # in all the variables whose states are given as a number
-_GATE_KEYS = {
-    "noisy_or": ["strengths", "leak", "off"],
-    "noisy_max": ["effects", "leak", "levels"],
-    "or": ["off"],
-    "and": ["off"],
-    "deterministic": ["outcomes"],
-}
-_OFF_IN_VERSION_1 = {"0", "false", "f", "no", "n", "off", "absent", "none"}
 
 
 def read_json(source: Source, members: dict[str, bytes] | None = None) -> Any:
@@ -52,6 +55,7 @@ class GraphReader:
     def __init__(self, reader: Reader, source: Source) -> None:
         self._reader, self._room = reader, Assembly(source)
         self._may_have_extremes = may_have_extremes(source.text)
+        self._counted: dict[int, Expansion] = {}  # equal constraints share theirs
 
     def model(self, document: Any) -> Model:
         with self._reader.at("at the top"):
@@ -111,16 +115,34 @@ class GraphReader:
         tables = []
         for number, entry in enumerate(factors):
             with self._reader.at(f"factors[{number}]"):
-                check_keys(entry, ["variables", "table", "log_table"])
-                tables.append(
-                    self._table(
-                        entry, _variables(known, labels_in(entry["variables"])), document["version"]
-                    )
-                )
+                scope = _variables(known, labels_in(entry["variables"]))
+                tables.append(self._factor(entry, checked_variables(scope), document["version"]))
         with self._reader.at("links"):
             scopes = [tuple(labels_in(link)) for link in links]
             net.check_known(name for scope in scopes for name in scope)
         return convert(net, MRF if document["kind"] == "mrf" else FactorGraph, tables, scopes)
+
+    def _factor(self, entry: dict[str, Any], scope: tuple[Variable, ...], version: int) -> Factor:
+        check_keys(entry, ["variables", *_KINDS_OF_FACTOR])
+        if len(entry.keys() & _KINDS_OF_FACTOR) != 1:
+            raise InvalidModel(f"give just one of {listing(_KINDS_OF_FACTOR)}")
+        if "constraint" in entry:
+            factor: Structured = read_constraint(entry["constraint"], scope)
+        elif "rows" in entry:
+            factor = read_sparse(entry["rows"], scope)
+        elif "gate" in entry and not scope:
+            raise InvalidModel("a gate needs a variable for its child")
+        else:
+            table = self._table(entry, scope, version)
+            return (
+                table.rule_for(scope).as_kept()
+                if isinstance(table, Gate)
+                else cast("Factor", table)
+            )
+        if scope and id(factor.expansion) not in self._counted:
+            self._counted[id(factor.expansion)] = factor.expansion
+            self._room.reserve(factor.expansion.n_stored, scope[-1])
+        return factor
 
     def _table(self, entry: dict[str, Any], scope: tuple[Variable, ...], version: int) -> Any:
         if len(entry.keys() & {"table", "log_table", "gate"}) != 1:
@@ -131,41 +153,9 @@ class GraphReader:
             logs = np.array(entry["log_table"], object)
             return Factor.from_log(scope, np.where(logs == None, -np.inf, logs))  # noqa: E711
         keys = dict(entry["gate"])
-        gate = _gate(_from_version_1(keys, scope) if version == 1 else keys, scope)
+        gate = read_gate(from_version_1(keys, scope) if version == 1 else keys, scope)
         self._room.reserve_gate(scope, gate)
         return gate
-
-
-def _from_version_1(gate: dict[str, Any], family: tuple[Variable, ...]) -> dict[str, Any]:
-    """There, a variable was off in its first state of a few names, or else in its first."""
-    if gate["type"] == "noisy_max":
-        return {"levels": list(family[-1].states), **gate}
-
-    def off_in(variable: Variable) -> Any:
-        return next(
-            (each for each in variable.states if str(each).lower() in _OFF_IN_VERSION_1),
-            variable.states[0],
-        )
-
-    return gate | {"off": [*([each.name, off_in(each)] for each in family), *gate.get("off", [])]}
-
-
-def _gate(entry: dict[str, Any], family: tuple[Variable, ...]) -> Gate:
-    if entry["type"] not in _GATE_KEYS:
-        raise InvalidModel(f"a gate's type is one of {listing(_GATE_KEYS)}")
-    check_keys(entry, ["type", *_GATE_KEYS[entry["type"]]])
-    if entry["type"] == "deterministic":
-        return listed_outcomes(family, labels_in(entry["outcomes"]))
-    if entry["type"] == "noisy_max":
-        return NoisyMax(
-            entry["effects"],
-            entry.get("leak"),
-            labels_in(entry["levels"]) if "levels" in entry else None,
-        )
-    off = dict(map(labels_in, entry.get("off", [])))
-    if entry["type"] == "noisy_or":
-        return NoisyOr(entry["strengths"], entry.get("leak", 0.0), off)
-    return Or(off) if entry["type"] == "or" else And(off)
 
 
 def _variables(known: dict[Name, Variable], names: list[Name]) -> tuple[Variable, ...]:
@@ -175,27 +165,22 @@ def _variables(known: dict[Name, Variable], names: list[Name]) -> tuple[Variable
 
 
 def write_json(model: Model) -> str:
-    structure, variables = model.structure, model.variables
-    entries: dict[Name, dict[str, Any]] = {name: {"name": plain(name)} for name in structure.names}
-    for name, variable in variables.items():
+    entries: dict[Name, dict[str, Any]] = {name: {"name": plain(name)} for name in model.declared}
+    for name, variable in model.variables.items():
         entries[name]["states"] = plain(variable.states)
     lists: dict[str, list[Any]] = {"variables": list(entries.values())}
     if isinstance(model, DGM):
-        for name in filter(structure.parents.get, structure.names):
-            entries[name]["parents"] = plain(tuple(structure.parents[name]))
+        for name in filter(model.parents, entries):
+            entries[name]["parents"] = plain(tuple(model.parents(name)))
         rules = model.rules
-        for table in model.tables:
+        for table in model.factors:
             name = table.variables[-1].name
-            entries[name] |= (
-                {"gate": _gate_entry(rules[name])}
-                if name in rules
-                else _numbers(cast("Factor", table))
-            )
+            entries[name] |= {"gate": gate_entry(rules[name])} if name in rules else _numbers(table)
     elif isinstance(model, Undirected):
         lists["factors"] = [
-            {"variables": plain(tuple(each.names)), **_numbers(each)} for each in model.factors
+            {"variables": plain(tuple(each.names)), **_contents(each)} for each in model.factors
         ]
-        if links := structure.scopes[len(model.factors) :]:
+        if links := model.links:
             lists["links"] = [plain(tuple(link)) for link in links]
     kind = next(word for word, each in GRAPHS.items() if isinstance(model, each))
     # One variable or factor a line reads well, and keeps differences small.
@@ -216,32 +201,8 @@ def holds_labels_of(model: Model) -> bool:
     return True
 
 
-def _gate_entry(rule: Rule) -> dict[str, Any]:
-    child = rule.variables[-1]
-    if isinstance(rule, Outcomes):
-        return {
-            "type": "deterministic",
-            "outcomes": plain(tuple(child.states[each] for each in rule.positions)),
-        }
-    if rule.off is not None:
-        off = [
-            (each.name, each.states[at])
-            for each, at in zip(rule.variables, (*rule.off, rule.levels[0]), strict=True)
-        ]
-        strengths = [float(effect[:, 1].max()) for effect in rule.effects]
-        return {
-            "type": "noisy_or",
-            "strengths": strengths,
-            "leak": float(rule.leak[1]),
-            "off": plain(tuple(off)),
-        }
-    by_state = np.argsort(rule.levels)
-    return {
-        "type": "noisy_max",
-        "effects": [effect[:, by_state].tolist() for effect in rule.effects],
-        "leak": rule.leak[by_state].tolist(),
-        "levels": plain(tuple(child.states[each] for each in rule.levels)),
-    }
+def _contents(factor: Factor) -> dict[str, Any]:
+    return (isinstance(factor, Structured) and rule_entry(factor)) or _numbers(factor)
 
 
 def _numbers(table: Factor) -> dict[str, Any]:

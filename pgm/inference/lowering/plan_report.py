@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
-from pgm.engine.inputs import PER_RUN, UNIT
+from pgm.engine.inputs import PER_RUN, UNIT, Inputs
+from pgm.engine.planning.following import along_tree_of
 from pgm.engine.planning.plan import Plan
+from pgm.engine.planning.search import Forward
+from pgm.engine.task import Task
 from pgm.factors.display import as_html
 from pgm.factors.variable import Name
 from pgm.inference.lowering.network import Network
@@ -31,7 +34,8 @@ class PlanReport:
     @property
     def sliced(self) -> list[Name]:
         """The variables that are fixed in turn to each joint state, to fit the memory limit."""
-        return self._network.named(self._plan.sliced)
+        sliced = self._plan.sliced
+        return self._network.named(sliced[sliced < self._network.n_visible])
 
     @property
     def width(self) -> int:
@@ -53,6 +57,12 @@ class PlanReport:
         """The forward sweep, as one equation for each elimination and then the result."""
         return list(self._equations())
 
+    def tree_for(self, network: Network, task: Task, inputs: Inputs) -> Forward | None:
+        """This plan's tree for a task on a model of the same graph, if it has the task's tables."""
+        if not network.has_shape_of(self._network):
+            return None
+        return along_tree_of(self._plan, task, inputs)
+
     def __repr__(self) -> str:
         plan, network = self._plan, self._network
         lines = [
@@ -68,7 +78,7 @@ class PlanReport:
         if plan.n_slices > 1:
             lines.append(
                 f"Sliced: the steps run {plan.n_slices:,} times, "
-                f"with {', '.join(map(str, self.sliced))} as if seen"
+                f"with {', '.join(map(str, network.named(plan.sliced)))} as if seen"
             )
         if plan.recomputes:
             lines.append("Recomputed: the reverse sweep makes some tables again, to save memory")

@@ -1,0 +1,1 @@
+"""Sum-product belief propagation on plain numbers, for many rows of evidence side by side."""
