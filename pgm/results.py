@@ -1,8 +1,9 @@
 """What questions and fits return."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import is_
 from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -110,17 +111,32 @@ class FitReport:
         return f"<{outcome} in {iterations}{objective}{hidden}{marks}>"
 
 
-class Marginals(dict[Name, Factor]):
+class _ByName(dict[Name, A]):
+    """Its values may be views of one array, which then need not be put together again."""
+
+    _whole: tuple[Floats, list[A]] | None = None
+
+    def _as_one(self, tables: Iterable[Floats], leading: tuple[int, ...]) -> Floats:
+        array, parts = self._whole or (np.empty(0), [])
+        if parts and len(parts) == len(self) and all(map(is_, parts, self.values())):
+            return array
+        return _padded(list(tables), leading)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_whole"}
+
+
+class Marginals(_ByName[Factor]):
     """A dict with a Factor for each name. From an approximate engine, `report` says how it went."""
 
     report: Diagnostics | None = None
 
     def to_array(self) -> Floats:
         """Variables x states, in this dict's order. Zeros pad a variable that has fewer states."""
-        return _padded([each.values for each in self.values()], ())
+        return self._as_one((each.values for each in self.values()), ())
 
 
-class BatchMarginals(dict[Name, Floats]):
+class BatchMarginals(_ByName[Floats]):
     """A dict with each name's posteriors, as rows x states.
 
     `impossible` has the numbers of the rows that are NaN. From an approximate engine, `reports`
@@ -132,7 +148,7 @@ class BatchMarginals(dict[Name, Floats]):
 
     def to_array(self) -> Floats:
         """Rows x variables x states. Zeros pad a variable that has fewer states."""
-        return _padded(list(self.values()), (0,)).swapaxes(0, 1)
+        return self._as_one(self.values(), (0,)).swapaxes(0, 1)
 
 
 def _padded(tables: list[Floats], leading: tuple[int, ...]) -> Floats:

@@ -82,10 +82,10 @@ def _likelihoods(task: Task) -> _Group:
         return _NO_INPUTS
     if task.row is None:
         return _Group(np.full(n, 1), task.weighted, np.full(n, 1), np.full(n, PER_RUN))
-    variables = np.column_stack([task.weighted, np.full(n, task.row)]).ravel()
-    return _Group(
-        np.full(n, 2), variables, ints([task.sizes[task.row], 1] * n), np.full(n, PER_RUN)
-    )
+    variables = np.column_stack([task.weighted, np.full(n, task.row)])
+    strides = np.tile([task.sizes[task.row], 1], (n, 1))
+    is_axis = np.column_stack([task.weighted != task.row, np.ones(n, np.bool_)])  # the row once
+    return _Group(is_axis.sum(axis=1), variables[is_axis], strides[is_axis], np.full(n, PER_RUN))
 
 
 def _stored_tables(task: Task) -> tuple[_Group, Clamps]:

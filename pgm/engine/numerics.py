@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pgm.runtime.ragged import Floats, Ints, starts_of
+from pgm.runtime.ragged import Bools, Floats, Ints, starts_of
 
 # Products no smaller than this keep every bit, with room to spare for rescaling.
 SAFE_PRODUCT = 2.0**-900
@@ -22,6 +22,12 @@ LOG_NEGLIGIBLE, LEAST_STEADY_LOG = -50.0, 1e-5
 LOG_UNDERFLOW = -750.0
 # A belief that is not a true zero stays above this, so that a state is struck out only on proof.
 LEAST_BELIEF = 1e-300
+
+
+def log_mask(fits: Bools) -> Floats:
+    """Zero where it is true, and -inf elsewhere. Zero has no bit set, and `where` is far slower."""
+    logs: Floats = np.multiply(~fits, np.float64(-np.inf).view(np.int64)).view(np.float64)
+    return logs
 
 
 def log_totals(logs: Floats) -> Floats:

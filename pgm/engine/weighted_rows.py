@@ -1,10 +1,11 @@
 """Log Z for each of many rows, and the gradient of a weighted sum of those.
 
 The row is one more variable, in which some tables and the evidence differ. The forward sweep keeps
-it. For the gradient it gets the table weight / Z and is summed out like any other, so a shared
+it. For the gradient it gets the likelihood weight / Z and is summed out like any other, so a shared
 table's marginal is its gradient over all the rows, and no row's own is ever held.
 """
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple, TypeVar
@@ -14,6 +15,7 @@ import numpy as np
 from pgm.engine.eliminator import Eliminator, Job
 from pgm.engine.evidence import Evidence
 from pgm.engine.inputs import inputs_of
+from pgm.engine.numerics import log_mask
 from pgm.engine.planning.economising import n_rows_at_once
 from pgm.engine.planning.search import FULL_EFFORT, beyond, search
 from pgm.engine.running.outcome import Outcome
@@ -26,7 +28,6 @@ from pgm.runtime.threads import map_in_threads
 from pgm.tuning import TUNING
 
 _WORK_OF_A_START = 1e6  # of a run, in multiply-adds
-_LOGS_OF_BOOLEANS = np.array([-np.inf, 0.0])
 
 T = TypeVar("T")
 
@@ -48,7 +49,7 @@ class RowGraph(NamedTuple):
         row = len(self.sizes)
         axis = (row,) * (n_rows > 1)
         shared, own = self.scopes[: self.n_shared], self.scopes[self.n_shared :]
-        scopes = [*shared, *(scope + axis for scope in own), axis]
+        scopes = [*shared, *(scope + axis for scope in own)]
         weighted = ints(self.weighted(n_rows))
         observed = np.setdiff1d(ints(self.observed), weighted)
         stages = np.zeros(row + 1, np.int64)
@@ -60,7 +61,7 @@ class RowGraph(NamedTuple):
             stages,
             kept=(stages == KEPT).nonzero()[0],
             observed=observed,
-            weighted=weighted,
+            weighted=np.append(weighted, ints(axis * is_reversed)),
             row=row if axis else None,
             wants_table_marginals=is_reversed,
         )
@@ -105,7 +106,7 @@ class WeightedRows:
                     marginals[places] = np.exp(run.results) if run.in_logs else run.results
                 marginals *= shares[rows].sum()
                 by_row = marginals[len(self._shared) :].reshape(-1, self._n_at_once)
-                of_own[rows] += by_row[:-1, : rows.stop - rows.start].T
+                of_own[rows] += by_row[:, : rows.stop - rows.start].T
                 return marginals[: len(self._shared)], run.log_total
 
             for part, log_total in self._map(of_part, logs, True):  # noqa: B007
@@ -150,7 +151,8 @@ class WeightedRows:
         job, n_threads = self._job(n, is_reversed), 1
         task = job.plan.unsliced.task
         job.plan.check(eliminator.limits)
-        lengths = ints([task.sizes[scope].prod() for scope in task.skeleton.scopes.tolist()])
+        shapes = Ragged(task.skeleton.scopes.starts, task.sizes[task.skeleton.scopes.items])
+        lengths = ints(list(map(math.prod, shapes.tolist())))
         if n > 1:
             n_threads = int(
                 min(eliminator.hardware.n_jobs or 1, eliminator.limits.memory / job.plan.peak_bytes)
@@ -158,23 +160,27 @@ class WeightedRows:
             eliminator = Eliminator(eliminator.limits, eliminator.hardware._replace(n_jobs=1))
         foresee_runs(job.plan, len(parts), eliminator.hardware)
         is_weighted = np.isin(self._graph.observed, task.weighted)
-        sizes = task.sizes[task.weighted]
-        columns, positions = is_weighted.nonzero()[0].repeat(sizes), offsets_in(starts_of(sizes))
+        sizes = task.sizes[ints(self._graph.weighted(n))]
+        columns = is_weighted.nonzero()[0].repeat(sizes)
+        positions = offsets_in(starts_of(sizes))[:, None].astype(self._states.dtype)
+
+        def packed(rows: Ints) -> PackedTables:
+            return pack_flat(
+                [self._shared, self._own[rows].T], lengths, np.ones(len(lengths), np.bool_)
+            )
+
+        same_for_all = None if self._own.size else packed(ints([]))
 
         def run_part(rows: slice) -> T:
-            padded = np.minimum(np.arange(rows.start, rows.start + n), rows.stop - 1)
-            logs = np.where(
-                np.arange(rows.start, rows.start + n) < rows.stop, row_logs[padded], -np.inf
-            )
-            pieces = [self._shared, self._own[padded].T, logs]
-            stored = pack_flat(pieces, lengths, np.ones(len(lengths), np.bool_))
-            states = self._states[:, padded]
+            padded = np.arange(rows.start, rows.start + n).clip(max=rows.stop - 1)
+            stored, states = same_for_all or packed(padded), self._states.take(padded, axis=1)
             seen = states[columns]
-            fits = (seen == positions[:, None]) | (seen < 0)
+            fits = np.empty((len(seen) + (is_reversed and n > 1), n), np.bool_)
+            fits[: len(seen)], fits[len(seen) :] = (seen == positions) | (seen < 0), False
+            logs = log_mask(fits)
+            logs[len(seen) :, : rows.stop - rows.start] = row_logs[rows]
             hard = dict(zip(task.observed.tolist(), states[~is_weighted, 0].tolist(), strict=True))
-            evidence = Evidence(hard, {}).with_log_weights(
-                _LOGS_OF_BOOLEANS[fits.view(np.uint8).ravel()]
-            )
+            evidence = Evidence(hard, {}).with_log_weights(logs.ravel())
             with eliminator.run(job, stored, evidence, is_reversed) as run:
                 return answer(rows, run, stored, evidence.states)
 

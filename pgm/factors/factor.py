@@ -1,8 +1,9 @@
 """An immutable table of non-negative numbers over labelled variables."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import product
+from itertools import product, repeat
 from numbers import Real
 from typing import Any, TypeAlias, cast
 
@@ -355,6 +356,16 @@ def wrap(variables: tuple[Variable, ...], table: Floats, in_logs: bool) -> Facto
     factor = object.__new__(Factor)
     factor._variables, factor._table, factor._in_logs = variables, table, in_logs
     return factor
+
+
+def wrap_many(
+    scopes: Sequence[tuple[Variable, ...]], tables: Iterable[Floats], in_logs: bool
+) -> list[Factor]:
+    """As `wrap`, with no step of Python's for each."""
+    factors = list(map(object.__new__, repeat(Factor, len(scopes))))
+    for slot, values in [("_variables", scopes), ("_table", tables), ("_in_logs", repeat(in_logs))]:
+        deque(map(vars(Factor)[slot].__set__, factors, values), maxlen=0)
+    return factors
 
 
 def stored_form(factor: Factor) -> tuple[Floats, bool]:

@@ -46,12 +46,12 @@ class Batch:
         self._solver, self._asked, self._rows = solver, asked, rows
         network = self._network = solver.network
         self._sizes, self._n_rows, self._evidence = network.skeleton.sizes, rows.n_rows, rows.blank
-        self._listed = list(range(network.n_visible) if asked is None else asked)
+        self._listed = range(network.n_visible) if asked is None else list(asked)
 
     def marginals(self) -> BatchMarginals:
         hard = self._evidence.hard
         free = [each for each in self._listed if each not in hard]
-        self._check_room(self._sizes[self._listed].sum())
+        self._check_room(self._sizes[list(self._listed)].sum())
         table, is_possible = self._gathered(Batch._posteriors, free)
         return named_rows(self._network, self._listed, hard, table.T, is_possible)
 
@@ -104,7 +104,9 @@ class Batch:
 
     def argmax(self) -> BatchExplanation:
         self._check_room(2 * len(self._listed))
-        scores, states = self._gathered(Batch._scores, ArgmaxQuestion, self._asked, self._listed)
+        scores, states = self._gathered(
+            Batch._scores, ArgmaxQuestion, self._asked, list(self._listed)
+        )
         return named_best_rows(self._network, self._listed, states, scores, self.log_partitions)
 
     def _scores(self, kind: type[Question], asked: Asked, traced: list[int]) -> tuple[Floats, Ints]:

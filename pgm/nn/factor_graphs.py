@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, reduce
-from itertools import accumulate, compress, pairwise
+from itertools import accumulate, compress, groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -60,13 +60,18 @@ def log_partition(
     )  # type: ignore[no-untyped-call]
     n_rows = math.prod(shape)
     dtype = reduce(torch.promote_types, {table.dtype for _, table in factors}, torch.float32)
+    tables = [table for _, table in shared]
     nothing = factors[0][1].new_zeros(0, dtype=dtype)
-    shared_logs = torch.cat([nothing, *(table.reshape(-1) for _, table in shared)])
+    shared_logs = torch.cat(
+        [nothing, *(_end_to_end(list(each)) for _, each in groupby(tables, _shape))]
+    )
     own_logs = torch.cat([each.expand(*shape, -1) for each in (nothing, *flat)], dim=-1)
     own_logs = own_logs.reshape(n_rows, own_logs.shape[-1])
     observed = sorted(seen)
-    columns = [seen[each].long().expand(shape).reshape(n_rows) for each in observed]
-    states = torch.stack(columns) if columns else nothing.new_zeros(0, n_rows, dtype=torch.int64)
+    columns = torch.broadcast_tensors(
+        nothing.new_zeros(shape).long(), *[seen[each] for each in observed]
+    )
+    states = torch.stack(columns)[1:].reshape(len(observed), n_rows)
     problem = (
         states,
         list(sizes.values()),
@@ -92,6 +97,15 @@ def log_partition(
         own_logs,
     )
     return totals.reshape(shape)
+
+
+def _shape(table: Tensor) -> tuple[int, ...]:
+    return tuple(table.shape)
+
+
+def _end_to_end(tables: list[Tensor]) -> Tensor:
+    """Tables of one shape take one operation, and not one each."""
+    return torch.stack(tables).reshape(-1)
 
 
 def _sizes(factors: list[tuple[Sequence[Name], Tensor]]) -> dict[Name, int]:

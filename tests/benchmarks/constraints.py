@@ -31,7 +31,11 @@ def decoding():
     for n, degree, decibels in CODES:
         random = np.random.default_rng(n + degree)
         checks, bits = checks_of(n, degree, random), [pgm.Variable(i, 2) for i in range(n)]
-        code = pgm.FactorGraph(pgm.Parity([bits[i] for i in row]) for row in checks)
+        code = pgm.FactorGraph()
+        for bit in bits:
+            code.add_variable(bit)
+        for row in checks:
+            code.add(pgm.Parity([bits[i] for i in row]))
         engine = pgm.LoopyBP(code, until_satisfied=True, max_iterations=MOST_ITERATIONS)
         noise = math.sqrt(1 / (2 * (1 - 3 / degree) * 10 ** (decibels / 10)))
         received = 1.0 + noise * random.normal(size=(1_020_000 // n, n))  # of the word of zeros
@@ -65,13 +69,20 @@ def decoding():
         batches.add(case, ours / len(ones), theirs / len(ones), errors)
 
         words = [dict(enumerate(each)) for each in chances[:100]]
-        alone = seconds(lambda _, a=engine, b=words: [a.marginals(likelihood=w) for w in b], 1)
-        singles.append((case, alone / len(words), theirs / len(ones)))
+        alone = seconds(lambda _, a=engine, b=words: all(a.marginals(likelihood=w) for w in b), 1)
+        arrays = seconds(lambda _, a=engine, b=chances[:100]: decode_singly(a, b), 1)
+        note = f"from a dict to a dict, {duration(alone / len(words))}"
+        singles.append((case, arrays / len(words), theirs / len(ones), note))
     batches.close()
-    table = Ratios("a word alone, from a dict to a dict", "ldpc")
+    table = Ratios("a word alone, from an array to an array", "ldpc")
     for row in singles:
         table.add(*row)
     table.close()
+
+
+def decode_singly(engine, words):
+    for word in words:
+        engine.marginals_batch(None, likelihood=word[None]).to_array()
 
 
 def constraints():

@@ -9,7 +9,7 @@ from pgm.engine.evidence import Evidence
 from pgm.engine.running.outcome import Outcome
 from pgm.errors import listing, warn_caller
 from pgm.factors.coding import decode
-from pgm.factors.factor import Factor, adopt, wrap
+from pgm.factors.factor import Factor, adopt, wrap, wrap_many
 from pgm.factors.variable import Name, State
 from pgm.inference.lowering.network import Network
 from pgm.results import BatchExplanation, BatchMarginals, Explanation, Marginals
@@ -40,6 +40,12 @@ def named_marginals(
     hard, singles = evidence.hard, network.singles
     results.setflags(write=False)
     marginals, start = Marginals(), 0
+    if not hard and asked == range(network.n_visible) and (size := network.common_size):
+        table = results.reshape(-1, size)  # many variables spend their time here
+        factors = wrap_many(network.lone_scopes, table, in_logs)
+        marginals.update(zip(network.numbers, factors, strict=True))
+        marginals._whole = None if in_logs else (table, factors)
+        return marginals
     for number in asked:
         name, scope, size = singles[number]
         if number not in hard:
@@ -84,7 +90,8 @@ def named_rows(
     _warn_of(result.impossible)
     if not hard and (size := network.common_size):  # many variables spend their time here
         by_variable = table.reshape(len(table), len(asked), size).swapaxes(0, 1)
-        result.update(zip(_names_of(network, asked), by_variable, strict=True))
+        result._whole = by_variable, list(by_variable)
+        result.update(zip(_names_of(network, asked), result._whole[1], strict=True))
         return result
     start = 0
     for number in asked:

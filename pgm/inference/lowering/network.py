@@ -213,6 +213,10 @@ class Network:
         return [(each.name, (each,), each.size) for each in self.snapshot.variables]
 
     @cached_property
+    def lone_scopes(self) -> list[tuple[Variable]]:
+        return [scope for _, scope, _ in self.singles]
+
+    @cached_property
     def common_size(self) -> int | None:
         """Of the visible variables, if they have but one."""
         sizes = set(self.skeleton.sizes[: self.n_visible].tolist())

@@ -6,6 +6,7 @@ import numpy as np
 
 from pgm.cases.rows import Cases
 from pgm.engine.evidence import NO_EVIDENCE, Evidence, Likelihoods
+from pgm.engine.numerics import log_mask
 from pgm.errors import InvalidQuestion, listing
 from pgm.inference.lowering.network import Network
 from pgm.runtime.ragged import Floats, Ints, Ragged, ints, offsets_in, starts_of
@@ -82,7 +83,9 @@ class EvidenceRows:
         if self._columns:
             codes, owners, states, gaps = self._coded
             seen = codes[owners, rows]
-            logs = np.where((seen == states) | (seen == gaps), shared[:, None], -np.inf).T
+            logs = log_mask((seen == states) | (seen == gaps)).T
+            if self.common.weighted:
+                logs += shared
         elif self._by_row and not self.common.weighted:
             return self._by_row.logs[rows]
         else:

@@ -11,7 +11,7 @@ from pgm.engine.evidence import Evidence
 from pgm.engine.tables import logs_by_entry
 from pgm.errors import InvalidQuestion, listing
 from pgm.factors.checks import checked_shape
-from pgm.factors.factor import Deferred, Factor, Structured, adopt, wrap
+from pgm.factors.factor import Deferred, Factor, Structured, adopt, wrap_many
 from pgm.factors.sparse import SparseRows
 from pgm.inference.lowering.network import Network
 from pgm.inference.lowering.terms import Term, holders_of, laid_over
@@ -34,10 +34,8 @@ def marginals_of_factors(network: Network, marginals_of: MarginalsOf) -> list[Fa
 
     found, variables = marginals_of(network, None), network.variables
     tables = network.by_table(found.entries)[: network.n_factors]
-    factors = [
-        wrap(tuple([variables[each] for each in scope]), table, found.in_logs)
-        for scope, table in zip(network.scopes, tables, strict=False)
-    ]
+    scopes = [tuple([variables[each] for each in scope]) for scope in network.scopes[: len(tables)]]
+    factors = wrap_many(scopes, tables, found.in_logs)
     for number, (factor, expansion, _, _) in network.expanded.items():
         if isinstance(expansion, SparseRows):
             rows = expansion.reweighted(tables[number], found.in_logs)
