@@ -39,7 +39,18 @@ INNER = {
         "log_prior",
     ),
     *("positions_in", "read", "refitter", "scores", "structure", "rule_for", "tables"),
-    *("declared", "in_order_of", "moves", "observed", "options", "rules", "with_options"),
+    *(
+        "declared",
+        "in_order_of",
+        "moves",
+        "links",
+        "narrowed",
+        "tree_for",
+        "observed",
+        "options",
+        "rules",
+        "with_options",
+    ),
 }
 
 

@@ -80,6 +80,10 @@ PRINTED = {
     "denoise": "after denoising: 0.",
     "ngram": "the _ sat: cat",
     "colourings": "Colourings: 120\nLowest price: 40",
+    "sudoku": "3 4 5 2 8 6 1 7 9\nSolutions: 1",
+    "ldpc_code": "3.5 dB",
+    "fault_tree": "P(down) = 0.002",
+    "spin_glass": "The ground state has the energy -1",
     "six_variables": "induced width 4",
     "two_cliques": "Equal to the product of its marginals: True",
 }

@@ -427,3 +427,31 @@ print(back_ends.back_end_for(emissions) is on_cpu)
     )
     assert process.stdout == "True\n"
     assert find_spec("triton") is None or "Triton cannot launch" in process.stderr
+
+
+@pytest.mark.parametrize("rows_at_once", [8, 64])
+@pytest.mark.parametrize("most_row_work", [0, 3e8])
+def test_rows_side_by_side_with_gaps(rows_at_once, most_row_work, each_speed, tune):
+    tune(rows_at_once=rows_at_once, most_row_work=most_row_work)
+    torch.manual_seed(0)
+    ab, bc, own = (
+        torch.randn(shape, dtype=torch.float64, requires_grad=True)
+        for shape in [(3, 2), (2, 4), (75, 2)]
+    )
+    a, c = torch.randint(-1, 3, (75,)), torch.randint(4, (75,))
+    a[0] = -100
+    fits_a = ((a[:, None] == torch.arange(3)) | (a[:, None] < 0)).double()
+    expected = torch.einsum("ra,ab,rb,br->r", fits_a, ab.exp(), own.exp(), bc.exp()[:, c]).log()
+    ours = log_partition([(["a", "b"], ab), (["b"], own), (["b", "c"], bc)], {"a": a, "c": c})
+    assert_close(ours, expected)
+    weights = torch.randn(75, dtype=torch.float64) * (torch.arange(75) > 9)
+    assert_close(*(torch.autograd.grad(each @ weights, [ab, bc, own]) for each in (ours, expected)))
+
+
+def test_an_impossible_or_broken_row_harms_no_other():
+    shared = torch.tensor([0.0, 1.0, -torch.inf], requires_grad=True)
+    own = torch.tensor([[0.0], [0.0], [torch.nan]], requires_grad=True)
+    totals = log_partition([(["a"], shared), (["b"], own)], {"a": torch.tensor([1, 2, 0])})
+    assert_close(totals, torch.tensor([1.0, -torch.inf, torch.nan]), equal_nan=True)
+    (gradient,) = torch.autograd.grad(totals.sum(), own)
+    assert_close(gradient, torch.tensor([[1.0], [0.0], [torch.nan]]), equal_nan=True)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, reduce
-from itertools import accumulate, compress, groupby, pairwise
+from itertools import accumulate, compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -60,15 +60,12 @@ def log_partition(
     )  # type: ignore[no-untyped-call]
     n_rows = math.prod(shape)
     dtype = reduce(torch.promote_types, {table.dtype for _, table in factors}, torch.float32)
-    tables = [table for _, table in shared]
     nothing = factors[0][1].new_zeros(0, dtype=dtype)
-    shared_logs = torch.cat(
-        [nothing, *(_end_to_end(list(each)) for _, each in groupby(tables, _shape))]
-    )
+    shared_logs = torch.cat([nothing, *_flattened([table for _, table in shared])])
     own_logs = torch.cat([each.expand(*shape, -1) for each in (nothing, *flat)], dim=-1)
     own_logs = own_logs.reshape(n_rows, own_logs.shape[-1])
     observed = sorted(seen)
-    columns = torch.broadcast_tensors(
+    columns = torch.broadcast_tensors(  # type: ignore[no-untyped-call]
         nothing.new_zeros(shape).long(), *[seen[each] for each in observed]
     )
     states = torch.stack(columns)[1:].reshape(len(observed), n_rows)
@@ -99,13 +96,14 @@ def log_partition(
     return totals.reshape(shape)
 
 
-def _shape(table: Tensor) -> tuple[int, ...]:
-    return tuple(table.shape)
-
-
-def _end_to_end(tables: list[Tensor]) -> Tensor:
-    """Tables of one shape take one operation, and not one each."""
-    return torch.stack(tables).reshape(-1)
+def _flattened(tables: list[Tensor]) -> list[Tensor]:
+    """Neighbours of one shape take one operation, and not one each."""
+    runs: list[list[Tensor]] = []
+    for table in tables:
+        if not runs or runs[-1][0].shape != table.shape:
+            runs.append([])
+        runs[-1].append(table)
+    return [torch.stack(each).reshape(-1) for each in runs]
 
 
 def _sizes(factors: list[tuple[Sequence[Name], Tensor]]) -> dict[Name, int]:

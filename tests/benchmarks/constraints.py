@@ -98,12 +98,12 @@ def constraints():
     taken, chance = min(map(gate, range(5)))
     exact = 1 - sum(math.comb(1000, k) * 0.002**k * 0.998 ** (1000 - k) for k in range(5))
     print(f"\n5 of 1,000, by a new engine: {duration(taken)}, off by {abs(chance - exact):.1g}")
-    for n in (15, 30):
+    for n in (15, 20):
         times = []
         for seed in range(10):
             start = time.perf_counter()
             best = pgm.VariableElimination(assignment(n, seed)).argmax(
-                time_limit=None if n < 20 else 5
+                time_limit=None if n < 20 else 3
             )
             times.append(math.inf if best.gap else time.perf_counter() - start)
         print(f"assignments of {n}, proven in: {', '.join(map(duration, sorted(times)))}")
@@ -166,7 +166,7 @@ def phylogeny():
             factors = zip(map(list, edges), scores.log_softmax(-1), strict=True)
             return torch.autograd.grad(pgm.nn.log_partition(factors, seen).sum(), scores)[0]
 
-        def pruning(_, scores=scores, edges=edges, leaves=leaves, is_scaled=n_taxa > 300):
+        def pruning(_, scores=scores, edges=edges, leaves=leaves, is_scaled=True):
             below, total = dict(leaves), 0.0
             for (parent, child), own in zip(edges, scores.softmax(-1), strict=True):
                 message = own @ below.pop(child)
@@ -177,7 +177,9 @@ def phylogeny():
             return torch.autograd.grad(total + below[parent].sum(0).log().sum(), scores)[0]
 
         assert torch.allclose(ours(0), pruning(0))
-        table.add(f"{n_taxa} taxa, {n_sites:,} sites", seconds(ours), seconds(pruning))
+        unscaled = seconds(lambda _, run=pruning: run(0, is_scaled=False))
+        note = f"without the scaling that keeps larger trees from underflow, {duration(unscaled)}"
+        table.add(f"{n_taxa} taxa, {n_sites:,} sites", seconds(ours), seconds(pruning), note)
     table.close()
 
 

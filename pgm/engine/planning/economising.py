@@ -26,7 +26,7 @@ from pgm.runtime.lanes import WIDTH
 from pgm.runtime.ragged import Bools, Floats, floor_power_of_two
 from pgm.tuning import TUNING
 
-_CACHED_BYTES = 8e6
+_CACHED_BYTES = 1.6e7
 _MOST_SLICES = 2**22
 _EFFORT_IN_DOUBT = 6e10
 _SEGMENT_SHARES = (1 / 2, 1 / 4, 1 / 8)  # of the memory, for the tables between two checkpoints

@@ -1,8 +1,9 @@
-"""Which of three ways runs a step soonest. `running/contraction/` has the ways themselves.
+"""Which of four ways runs a step soonest. `running/contraction/` has the ways themselves.
 
 - *Gathered* takes any shape, a number at a time.
 - *Direct* needs the result's fastest axes to lie alike in the operands, and takes eight at a time.
 - *Tiled* treats the step as a matrix product, and copies tiles so as to use each number often.
+- *Dot* needs one dropped axis that is the fastest of both operands, as a sum over rows has.
 """
 
 import math
@@ -13,7 +14,7 @@ from pgm.runtime.jit import helper, kernel
 from pgm.runtime.lanes import WIDTH
 from pgm.runtime.ragged import Floats, Ints
 
-GATHERED, DIRECT, TILED, ANY_METHOD = range(4)
+GATHERED, DIRECT, TILED, DOT, ANY_METHOD = range(5)
 StepKind = tuple[int, bool]  # a method, and whether the step maximises
 
 LIST_LENGTH = 512  # a list of offsets is at most this long, unless one axis is longer
@@ -38,7 +39,11 @@ def choose_methods(loops: Loops, forced: int, methods: Ints, cycles: Floats) -> 
         if count(kept) * count(dropped) >= _WORTH_CHOOSING or forced != ANY_METHOD:
             direct = _direct_cycles(kept, dropped)
             tiled = _tiled_cycles(kept, dropped)
-            for other, cost in ((DIRECT, direct), (TILED, tiled)):
+            for other, cost in (
+                (DIRECT, direct),
+                (TILED, tiled),
+                (DOT, _dot_cycles(kept, dropped)),
+            ):
                 is_quicker = forced == ANY_METHOD and cost < least
                 if is_quicker or (other == forced and cost < math.inf):
                     method, least = other, cost
@@ -77,6 +82,15 @@ def _direct_cycles(kept: Ints, dropped: Ints) -> float:
     n_vectors = count(kept) // length * ((length + WIDTH - 1) // WIDTH)
     per_vector = 6.0 + 3.5 * count(dropped)
     return 150.0 + n_vectors * per_vector * (0.6 if goes_in_fours(length) else 1.0)
+
+
+@helper(inline=True)
+def _dot_cycles(kept: Ints, dropped: Ints) -> float:
+    if len(dropped) != 1 or dropped[0, LEFT] != 1 or dropped[0, RIGHT] != 1:
+        return math.inf
+    if dropped[0, SIZE] % WIDTH or dropped[0, SIZE] < 4 * WIDTH:
+        return math.inf
+    return 100.0 + count(kept) * (20.0 + 10.0 * len(kept) + 0.25 * float(dropped[0, SIZE]))
 
 
 @helper(inline=True)

@@ -211,7 +211,7 @@ def greedy(
     noise = np.zeros(len(task.stages)) if noise is None else noise
     n_passes = 2 if heuristic == MIN_SIZE else 5
     run = greedy_order.compiled_if_slower_than(n_passes * seconds_to_interpret(active))
-    return run(active, task.sizes, task.stages, heuristic, noise, most_work)
+    return run(active, task.sizes, task.stages, heuristic, noise, float(most_work))
 
 
 def beyond(task: Task, inputs: Inputs, most_work: float) -> Ints:

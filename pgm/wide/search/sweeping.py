@@ -38,7 +38,7 @@ class Relaxation:
         self.n_sweeps = 0  # there and back
         self._sweep_effort = 60.0 * len(problem.places) + 2.0 * len(self.dual.values)
         n_regions = _N_REGIONS if self._sweep_effort > TUNING.sweep_effort_worth_threads else 1
-        self._turns = [_directed_turns(problem, direction, n_regions) for direction in (1, -1)]
+        self._turns = [_directed_turns(problem, *each, n_regions) for each in _payees(problem)]
         self._duals = [self.dual, *(with_own_scratch(self.dual) for _ in range(n_regions - 1))]
         allowance.spend(self._sweep_effort + 30 * CALL_EFFORT)
         self._sweep(-math.inf, allowance)
@@ -116,15 +116,28 @@ class Relaxation:
         return states
 
 
-def _directed_turns(problem: Problem, direction: int, n_regions: int) -> _Turns:
-    """Each table pays its last variable, and borrows from the others.
+def _payees(problem: Problem) -> list[tuple[Ints, int]]:
+    """For each sweep, the variable that each table pays, and the direction."""
+    variables, firsts = problem.scopes.items, problem.scopes.starts[:-1]
+    first, last = (each.reduceat(variables, firsts) for each in (np.minimum, np.maximum))
+    before_last = np.maximum.reduceat(
+        np.where(variables < last[problem.owners], variables, -1), firsts
+    )
+    # An automaton's helpers come last, so only this sweep takes news back along its chain.
+    is_in_two = problem.holders.lengths() == 2
+    is_link = (before_last > first) & is_in_two[before_last] & is_in_two[last]
+    along_chains = [(before_last, -1)] * int(4 * is_link.sum() > len(is_link))
+    return [(last, 1), *along_chains, (first, -1)]
+
+
+def _directed_turns(problem: Problem, payees: Ints, direction: int, n_regions: int) -> _Turns:
+    """Each table pays one variable, and borrows from the others.
 
     A variable divides its beliefs by the number of tables that borrow, or that pay if that is more.
     """
-    variables, n = problem.scopes.items, len(problem.sizes)
-    ranks, firsts = direction * variables, problem.scopes.starts[:-1]
-    last = np.maximum.reduceat(ranks, firsts)
-    lends = ranks < last[problem.owners]
+    variables, firsts, n = problem.scopes.items, problem.scopes.starts[:-1], len(problem.sizes)
+    last = direction * payees
+    lends = variables != payees[problem.owners]
     n_lent = np.bincount(variables[lends], minlength=n)
     n_parts = np.maximum(n_lent, problem.holders.lengths() - n_lent) + _HELD_BACK
     order = last.argsort(kind="stable")

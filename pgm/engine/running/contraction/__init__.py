@@ -1,4 +1,4 @@
-"""One step, in any of the three methods and any semiring:
+"""One step, in any of the four methods and any semiring:
 
     out[kept axes] = the semiring's sum over the dropped axes of left * right
 
@@ -8,9 +8,10 @@ them for a large step, and the compiled sweep calls them by their addresses.
 
 from collections.abc import Iterable
 
-from pgm.engine.planning.methods import DIRECT, GATHERED, TILED, StepKind
+from pgm.engine.planning.methods import DIRECT, DOT, GATHERED, TILED, StepKind
 from pgm.engine.running.contraction.broadcast import broadcast
 from pgm.engine.running.contraction.direct import direct
+from pgm.engine.running.contraction.dot import dot
 from pgm.engine.running.contraction.gathered import gathered
 from pgm.engine.running.contraction.offsets import Contraction, Scratch
 from pgm.engine.running.contraction.tiled import tiled
@@ -19,7 +20,7 @@ from pgm.runtime.definitions import call_at
 from pgm.runtime.jit import Kernel, helper
 from pgm.runtime.ragged import IntRows, ints
 
-_METHODS = {GATHERED: gathered, DIRECT: direct, TILED: tiled}
+_METHODS = {GATHERED: gathered, DIRECT: direct, TILED: tiled, DOT: dot}
 _SEMIRINGS = (PLAIN_SUM, LOG_SUM, LOG_MAX)
 
 
@@ -43,6 +44,13 @@ def addresses() -> IntRows:
     return ints([[kernel_for(method, each).address for each in _SEMIRINGS] for method in _METHODS])
 
 
-@helper(inline=True, uncompiled=lambda _, *arguments: broadcast(*arguments))
+def _in_numpy(_: IntRows, method: int, semiring: int, step: Contraction, scratch: Scratch) -> None:
+    if method == DOT and semiring != LOG_SUM:
+        dot[semiring].uncompiled(step, scratch)
+    else:
+        broadcast(method, semiring, step, scratch)
+
+
+@helper(inline=True, uncompiled=_in_numpy)
 def contract(at: IntRows, method: int, semiring: int, step: Contraction, scratch: Scratch) -> None:
     call_at(at[method, semiring], (step, scratch))
