@@ -8,6 +8,7 @@ from typing import cast
 import numpy as np
 
 from pgm.engine.evidence import Evidence
+from pgm.engine.numerics import normalised
 from pgm.engine.tables import logs_by_entry
 from pgm.errors import InvalidQuestion, listing
 from pgm.factors.checks import checked_shape
@@ -66,7 +67,9 @@ def entropy_of(network: Network, evidence: Evidence, marginals_of: MarginalsOf) 
     network, holders = _with_holders(network.without_noisy_helpers, terms, False)
     found = marginals_of(network, None)
     places, log_likelihoods = laid_over(network, terms, holders)
-    chances = np.concatenate([found.probabilities, found.probabilities[places]])
+    # A huge log would magnify the rounding in a table's total.
+    chances = normalised(found.probabilities, np.diff(network.stored.starts[:-1]))
+    chances = np.concatenate([chances, chances[places]])
     logs = np.concatenate([logs_by_entry(network.stored), log_likelihoods])
     return max(found.log_partition - float(chances[chances > 0.0] @ logs[chances > 0.0]), 0.0)
 
