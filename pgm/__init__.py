@@ -33,6 +33,7 @@ _HOMES = {
     "inference.factor_lists": ["eliminate"],
     "inference.loopy_bp": ["LoopyBP"],
     "inference.mini_bucket": ["MiniBucket"],
+    "inference.monte_carlo": ["MonteCarlo"],
     "inference.lowering.plan_report": ["PlanReport"],
     "inference.questions.independence": ["Counterexample", "Independence"],
     "inference.variable_elimination": ["VariableElimination"],
@@ -49,7 +50,9 @@ _HOMES = {
         "BatchMarginals",
         "Convergence",
         "Explanation",
+        "FactorMarginals",
         "FitReport",
+        "Precision",
         "Marginals",
         "SearchReport",
         "Tightening",
@@ -91,6 +94,7 @@ if TYPE_CHECKING:
     from pgm.inference.loopy_bp import LoopyBP as LoopyBP
     from pgm.inference.lowering.plan_report import PlanReport as PlanReport
     from pgm.inference.mini_bucket import MiniBucket as MiniBucket
+    from pgm.inference.monte_carlo import MonteCarlo as MonteCarlo
     from pgm.inference.questions.independence import Counterexample as Counterexample
     from pgm.inference.questions.independence import Independence as Independence
     from pgm.inference.variable_elimination import VariableElimination as VariableElimination
@@ -115,8 +119,10 @@ if TYPE_CHECKING:
     from pgm.results import BatchMarginals as BatchMarginals
     from pgm.results import Convergence as Convergence
     from pgm.results import Explanation as Explanation
+    from pgm.results import FactorMarginals as FactorMarginals
     from pgm.results import FitReport as FitReport
     from pgm.results import Marginals as Marginals
+    from pgm.results import Precision as Precision
     from pgm.results import SearchReport as SearchReport
     from pgm.results import Tightening as Tightening
     from pgm.taggers.evaluation import Evaluation as Evaluation

@@ -67,3 +67,11 @@ def checked_executor(executor: Any) -> Any:
             f"executor must be a concurrent.futures.Executor or a Dask client, not {executor!r:.60}"
         )
     return executor
+
+
+def checked_seconds(time_limit: float) -> float:
+    if not checked_amount(time_limit, "time_limit") or isinstance(time_limit, bool):
+        raise InvalidQuestion(
+            f"time_limit must be a number of seconds above zero, not {time_limit}"
+        )
+    return float(time_limit)

@@ -10,9 +10,10 @@ from pgm.runtime.machine import memory_bytes
 USUAL_MEMORY = min(4e9, memory_bytes() / 2)  # bytes
 MAX_WORK = 1e12
 WAYS_OUT = (
-    "observe more variables, ask about fewer, or try another order; for one case, "
-    "argmax(time_limit=seconds) gives the best that it finds, and pgm.LoopyBP or pgm.MiniBucket "
-    "approximate marginals and log Z (pgm query --time-limit, or --method loopy-bp or mini-bucket)"
+    "observe more variables, ask about fewer, or try another order; pgm.MonteCarlo estimates "
+    "marginals and log Z with their errors, pgm.LoopyBP is quicker, pgm.MiniBucket gives a bound, "
+    "and argmax(time_limit=seconds) gives the best that it finds "
+    "(pgm query --method monte-carlo, loopy-bp or mini-bucket; or --time-limit)"
 )
 
 Memory: TypeAlias = float | str | None

@@ -81,7 +81,40 @@ class SearchReport:
         return f"<{outcome}{'' if self.score_is_exact else '; its score is a lower bound'}>"
 
 
-Diagnostics: TypeAlias = Convergence | Tightening | SearchReport
+@dataclass(frozen=True)
+class Precision:
+    """How Monte Carlo went. `n_samples` is zero if the answer is exact.
+
+    `mean_error` is the mean over the variables of the least certain state's standard error, and
+    `n_effective` the number of independent draws that would do as well. `converged` says that
+    independent runs agree, to a `mean_error` of 0.01. `log_partition` has a standard error, and
+    lies between `lower_bound` and `upper_bound` about 99 times in 100.
+    """
+
+    converged: bool
+    n_samples: int
+    n_effective: float
+    mean_error: float
+    log_partition: float
+    log_partition_error: float
+    lower_bound: float
+    upper_bound: float
+
+    @property
+    def exact(self) -> bool:
+        """Whether the model was eliminated, and nothing was drawn."""
+        return not self.n_samples
+
+    def __repr__(self) -> str:
+        if self.exact:
+            return "<exact: the model is narrow enough to eliminate>"
+        outcome = "converged" if self.converged else "did not converge"
+        error = f", at a mean standard error of {self.mean_error:.2g}" if self.mean_error else ""
+        interval = f"log Z is between {self.lower_bound:.8g} and {self.upper_bound:.8g}"
+        return f"<{outcome} in {self.n_samples:,} samples{error}; {interval}>"
+
+
+Diagnostics: TypeAlias = Convergence | Tightening | SearchReport | Precision
 
 
 @dataclass(frozen=True)
@@ -127,24 +160,39 @@ class _ByName(dict[Name, A]):
 
 
 class Marginals(_ByName[Factor]):
-    """A dict with a Factor for each name. From an approximate engine, `report` says how it went."""
+    """A dict with a Factor for each name. From an approximate engine, `report` says how it went.
+
+    From `MonteCarlo`, `errors` has each name's standard errors, as an array.
+    """
 
     report: Diagnostics | None = None
+    errors: dict[Name, Floats] | None = None
 
     def to_array(self) -> Floats:
         """Variables x states, in this dict's order. Zeros pad a variable that has fewer states."""
         return self._as_one((each.values for each in self.values()), ())
 
 
+class FactorMarginals(list[Factor]):
+    """A list with the posterior of each factor's variables.
+
+    From `MonteCarlo`, `errors` has an array of standard errors for each, or None for a large
+    constraint or gate.
+    """
+
+    errors: list[Floats | None] | None = None
+
+
 class BatchMarginals(_ByName[Floats]):
     """A dict with each name's posteriors, as rows x states.
 
     `impossible` has the numbers of the rows that are NaN. From an approximate engine, `reports`
-    says how each row went.
+    says how each row went, and from `MonteCarlo`, `errors` has each name's standard errors.
     """
 
     impossible: list[int]
     reports: list[Diagnostics] | None = None
+    errors: dict[Name, Floats] | None = None
 
     def to_array(self) -> Floats:
         """Rows x variables x states. Zeros pad a variable that has fewer states."""

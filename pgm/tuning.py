@@ -36,9 +36,10 @@ class Tuning:
     sweep_effort_worth_threads = 3e6
     states_worth_thinning = 50_000
 
-    # Belief propagation
+    # Approximating
     propagates_in_lanes = True
     prior_entries_at_once = 2**22  # in a thread's part of a batch, times its rows
+    samples_narrow_models = False  # which MonteCarlo could eliminate
 
     # Running
     contraction_method: int | None = None  # for every step that it can run, or else the quickest

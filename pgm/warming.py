@@ -25,7 +25,7 @@ WORK = {
         "inference.variable_elimination",
         [*_EXACT, *_SEARCH],
     ),
-    "approximate": ("inference.loopy_bp inference.mini_bucket", [*_EXACT, "wide"]),
+    "approximate": ("inference.loopy_bp inference.monte_carlo", [*_EXACT, "wide"]),
     "chains": ("chains.hmm", _CHAINS),
     "taggers": ("chains.hmm taggers.loglinear", [*_CHAINS, "taggers"]),
 }

@@ -12,7 +12,7 @@ import pgm.nn
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 RESULTS = [
     *(pgm.Explanation, pgm.Marginals, pgm.BatchMarginals, pgm.Convergence, pgm.Tightening),
-    pgm.SearchReport,
+    *(pgm.SearchReport, pgm.Precision, pgm.FactorMarginals),
     *(pgm.FitReport, pgm.PlanReport, pgm.Separation, pgm.Independence, pgm.Counterexample),
     *(pgm.GTest, pgm.Tracker, pgm.Picture, pgm.Evaluation),
 ]

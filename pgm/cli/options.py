@@ -32,8 +32,13 @@ _METHODS: dict[str, tuple[str, list[str]]] = {
     ),
     "loopy-bp": ("LoopyBP", ["damping", "max_iterations"]),
     "mini-bucket": ("MiniBucket", ["order", "max_entries", "max_iterations", "max_memory"]),
+    "monte-carlo": (
+        "MonteCarlo",
+        ["time_limit", "samples", "seed", "max_entries", "max_memory", "jobs", "scheduler"],
+    ),
 }
-ENGINE_OPTIONS = sorted({name for _, names in _METHODS.values() for name in names})
+# An exact argmax takes its time limit itself.
+ENGINE_OPTIONS = sorted({name for _, names in _METHODS.values() for name in names} - {"time_limit"})
 CASE_OPTIONS = ["missing", "header", "ignore", "weights", "states"]
 
 
@@ -86,13 +91,21 @@ def add_methods(parser: ArgumentParser) -> None:
         "--method", choices=_METHODS, default="exact", type=_method_name, help="default: exact"
     )
     parser.add_argument(
-        "--max-entries", type=int, metavar="N", help="of a mini-bucket's table (default: chosen)"
+        "--max-entries",
+        type=int,
+        metavar="N",
+        help="of a table that mini-bucket or monte-carlo makes",
     )
     parser.add_argument("--max-iterations", type=int, metavar="N", help="of an approximate method")
     parser.add_argument("--damping", type=float, help="of loopy-bp (default: rises as needed)")
     parser.add_argument(
-        "--time-limit", type=float, metavar="SECONDS", help="for an argmax: the best found by then"
+        "--time-limit",
+        type=float,
+        metavar="SECONDS",
+        help="for monte-carlo; or for an argmax, the best found by then",
     )
+    parser.add_argument("--samples", type=int, metavar="N", help="for monte-carlo to draw")
+    parser.add_argument("--seed", type=int, metavar="N", help="of monte-carlo (default: 0)")
     parser.add_argument("--device", help="for the large steps of exact elimination, such as cuda")
     add_scheduler(parser)
 
@@ -198,24 +211,24 @@ class Typed:
     def engine(self, most_work: float | None = None) -> Any:
         method = getattr(self._arguments, "method", "exact")
         kind, own = _METHODS[method]
-        refuse(
-            self._arguments,
-            [each for each in ENGINE_OPTIONS if each not in own],
-            f"does not go with --method {method}",
-        )
+        if hasattr(self._arguments, "method"):  # or the options are the command's own
+            others = [each for each in ENGINE_OPTIONS if each not in own]
+            refuse(self._arguments, others, f"does not go with --method {method}")
         settings = given_in(self._arguments, own)
         if most_work is not None:
             settings["max_work"] = min(most_work, settings.get("max_work", most_work))
         if "order" in settings:
             settings["order"] = self._order(settings["order"])
-        if "jobs" in settings:
-            settings["n_jobs"] = settings.pop("jobs")
+        for name in settings.keys() & {"jobs", "samples"}:
+            settings[f"n_{name}"] = settings.pop(name)
         if settings.pop("scheduler", None):
             settings["executor"] = self._arguments.executor
         return getattr(pgm, kind)(self.model, **settings)
 
     def argmax(self, engine: Any, *question: Any, **evidence: Any) -> tuple[GraphExplanation, int]:
         """With the exit status. After Ctrl-C, it is the best so far."""
+        if self._arguments.method == "monte-carlo":
+            raise InvalidQuestion("an argmax goes with --time-limit alone, and not with sampling")
         if self._arguments.method != "exact":
             refuse(
                 self._arguments,

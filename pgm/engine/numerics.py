@@ -39,6 +39,11 @@ def log_totals(logs: Floats) -> Floats:
     return totals
 
 
+def log_mean(logs: Floats) -> float:
+    """The log of the mean of the exponentials."""
+    return float(log_totals(logs)[0]) - math.log(len(logs))
+
+
 def normalised(weights: Floats, lengths: Ints, in_logs: bool = False) -> Floats:
     """Tables that lie end to end along the first axis, each scaled to sum to one along it.
 

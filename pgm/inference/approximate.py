@@ -11,7 +11,7 @@ from pgm.engine.evidence import Evidence
 from pgm.engine.numerics import normalised
 from pgm.errors import ImpossibleEvidence, InvalidQuestion, listing, warn_caller
 from pgm.factors.factor import Factor
-from pgm.factors.variable import Names, as_names
+from pgm.factors.variable import Name, Names, as_names
 from pgm.inference.base import Engine
 from pgm.inference.conflicts import explain_conflict
 from pgm.inference.lowering.findings import Given, Likelihood
@@ -44,6 +44,7 @@ class Approximation(Engine):
     """Each inner method gives its answer and a report of how it went, and changes nothing."""
 
     report: Diagnostics | None = None  # of the latest question
+    _has_errors = False
 
     @abstractmethod
     def _log_partition(self, network: Network, evidence: Evidence) -> tuple[float, Diagnostics]:
@@ -53,7 +54,10 @@ class Approximation(Engine):
     def _marginals(
         self, network: Network, asked: Asked, evidence: Evidence
     ) -> tuple[Floats | None, Diagnostics]:
-        """Weights for each state of every visible variable, or None on proof of impossibility."""
+        """Weights for each state of every visible variable, or None on proof of impossibility.
+
+        With `_has_errors` they are probabilities, and a second row has their standard errors.
+        """
 
     @abstractmethod
     def _marginals_of_tables(
@@ -94,9 +98,12 @@ class Approximation(Engine):
         network, asked, evidence = self._numbered(names, given, likelihood)
         weights, report = self._marginals(network, asked, evidence)
         weights = self._if_possible(weights, report, network, evidence)
-        posteriors = _posteriors(network, weights)[_free_states(network, asked, evidence)]
-        marginals = named_marginals(network, _listed(network, asked), evidence, posteriors, False)
+        listed, places = _listed(network, asked), _free_states(network, asked, evidence)
+        posteriors = _posteriors(network, weights)[places]
+        marginals = named_marginals(network, listed, evidence, posteriors, False)
         marginals.report = report
+        if self._has_errors:
+            marginals.errors = _named_errors(network, listed, weights[1])
         return marginals
 
     def log_partition(self, given: Given = None, likelihood: Likelihood = None) -> float:
@@ -163,7 +170,16 @@ def _listed(network: Network, asked: Asked) -> Sequence[int]:
 
 def _posteriors(network: Network, weights: Floats) -> Floats:
     sizes = network.skeleton.sizes[: network.n_visible]
-    return normalised(weights[: network.state_starts[network.n_visible]], sizes)
+    return normalised(np.atleast_2d(weights)[0, : network.state_starts[network.n_visible]], sizes)
+
+
+def _named_errors(network: Network, listed: Sequence[int], errors: Floats) -> dict[Name, Floats]:
+    """From errors by state along the last axis."""
+    starts = network.state_starts.tolist()
+    return {
+        network.variables[each].name: errors[..., starts[each] : starts[each + 1]]
+        for each in listed
+    }
 
 
 def _free_states(network: Network, asked: Asked, evidence: Evidence) -> Any:
@@ -193,6 +209,7 @@ class RowPosteriors(NamedTuple):
     table: Floats
     is_possible: Bools
     reports: list[Any]
+    errors: dict[int, Floats]  # by row, and then by state
 
     @classmethod
     def for_rows(cls, network: Network, asked: Asked, rows: EvidenceRows) -> "RowPosteriors":
@@ -205,13 +222,20 @@ class RowPosteriors(NamedTuple):
         )
         is_possible = np.full(rows.n_rows, rows.blank.log_constant > -math.inf)
         return cls(
-            network, places, np.empty((rows.n_rows, n_states)), is_possible, [None] * rows.n_rows
+            network,
+            places,
+            np.empty((rows.n_rows, n_states)),
+            is_possible,
+            [None] * rows.n_rows,
+            {},
         )
 
     def note(
         self, row: int, weights: Floats | None, report: Diagnostics, evidence: Evidence
     ) -> None:
         self.reports[row] = report
+        if weights is not None and weights.ndim == 2:
+            self.errors[row] = weights[1]
         self.is_possible[row] = weights is not None and evidence.log_constant > -math.inf
         if weights is not None:
             model, seen = self.network.conditioned_on(evidence), ints(evidence.observed)
@@ -233,6 +257,11 @@ class _RowByRow(NamedTuple):
         listed = _listed(network, asked)
         marginals = named_rows(network, listed, rows.blank.hard, found.table, found.is_possible)
         marginals.reports = self._heeded(found.reports)
+        if engine._has_errors:
+            errors = np.full((rows.n_rows, network.state_starts[-1]), np.nan)
+            for row, own in found.errors.items():
+                errors[row] = own
+            marginals.errors = _named_errors(network, listed, errors)
         return marginals
 
     def log_partitions(self) -> Floats:

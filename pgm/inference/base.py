@@ -11,7 +11,6 @@ from pgm.cases.rows import Cases, Reading, Rows, read_cases
 from pgm.engine.evidence import Evidence
 from pgm.errors import InvalidModel, InvalidQuestion, listing, warn_caller
 from pgm.factors.coding import Missing
-from pgm.factors.factor import Factor
 from pgm.factors.variable import Name, Names
 from pgm.inference.lowering.findings import Given, Likelihood, read_evidence, split_by_rows
 from pgm.inference.lowering.network import Network
@@ -21,7 +20,7 @@ from pgm.inference.questions import Asked
 from pgm.inference.questions.averages import entropy_of, expected_sum, marginals_of_factors
 from pgm.inference.questions.table_marginals import TableMarginals
 from pgm.models.model import Model
-from pgm.results import BatchExplanation, BatchMarginals
+from pgm.results import BatchExplanation, BatchMarginals, FactorMarginals
 from pgm.runtime.ragged import Floats
 
 
@@ -59,7 +58,9 @@ class Engine(ABC):
     @abstractmethod
     def _answers_for(self, network: Network, asked: Asked, rows: EvidenceRows) -> RowAnswers: ...
 
-    def factor_marginals(self, given: Given = None, likelihood: Likelihood = None) -> list[Factor]:
+    def factor_marginals(
+        self, given: Given = None, likelihood: Likelihood = None
+    ) -> FactorMarginals:
         """The posterior of each factor's variables, in the order of the model's `factors`.
 
         That of a large constraint or gate is worked out only if its table is read.

@@ -39,6 +39,10 @@ class BucketPasses(NamedTuple):
     max_entries: int | None = None
     max_iterations: int = 10
     usual_work: float = USUAL_WORK
+    usual_entries: int = _USUAL_ENTRIES
+    keeps_order: bool = False  # of the model
+    shuffle: int | None = None  # a seed, for one order with noise in it
+    power: float = 1.0  # to which the tables are raised
 
     def passes(self, network: Network, question: Question, evidence: Evidence) -> Iterator[Pass]:
         task = question.task(network)
@@ -47,7 +51,7 @@ class BucketPasses(NamedTuple):
         need = _BYTES_PER_ENTRY * plan.entries.sum()
         self.limits.check_bytes(need, "this bound", "or lower max_entries")
         logs, offsets = network.conditioned_on(evidence).logs_for(inputs)
-        run = Bounding(plan, logs, offsets, ~task.is_maximum(task.stages))
+        run = Bounding(plan, self.power * logs, offsets, ~task.is_maximum(task.stages))
         bounds: list[float] = []
         for bound in run.bounds(self.max_iterations if plan.n_splits else 1):
             bounds.append(bound + evidence.log_constant)
@@ -61,21 +65,23 @@ class BucketPasses(NamedTuple):
         if not isinstance(self.order, str):
             return [users_order(network, self.order, task)]
         own = np.argsort(task.stages, kind="stable")[: np.count_nonzero(task.stages < KEPT)]
+        if self.keeps_order:
+            return [own]
         is_uniform = len(set(task.sizes[own].tolist())) < 2
         automatic = [MIN_FILL] if is_uniform else [WEIGHTED_MIN_FILL, MIN_FILL]
-        starts = [
-            greedy(task, inputs, each)
-            for each in (automatic if self.order == "auto" else [HEURISTICS[self.order]])
-        ]
-        return [np.concatenate([each, own[~np.isin(own, each)]]) for each in starts] + [own] * (
-            self.order == "auto"
-        )
+        heuristics, noise = automatic if self.order == "auto" else [HEURISTICS[self.order]], None
+        if self.shuffle is not None:
+            heuristics = [automatic[self.shuffle % len(automatic)]]
+            noise = np.random.default_rng(self.shuffle).random(len(task.stages))
+        starts = [greedy(task, inputs, each, noise) for each in heuristics]
+        orders = [np.concatenate([each, own[~np.isin(own, each)]]) for each in starts]
+        return orders + [own] * (self.order == "auto" and noise is None)
 
     def _split(self, inputs: Inputs, task: Task, orders: list[Ints]) -> tuple[Split, int]:
         """By the order that needs the fewest splits."""
 
         def fitted(order: Ints) -> tuple[Split, int]:
-            size = self.max_entries or _USUAL_ENTRIES
+            size = self.max_entries or self.usual_entries
             while True:
                 plan = split(inputs, task.sizes, order, size)
                 excess = max(

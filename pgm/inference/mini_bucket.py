@@ -101,5 +101,11 @@ class MiniBucket(Approximation):
         return best if is_best else polished(network, evidence, best), latest.report
 
     def _refutes(self, network: Network, evidence: Evidence) -> bool:
-        quick = MiniBucket(self._model, max_entries=256, max_iterations=2)
-        return quick._log_partition(network, evidence)[0] == -math.inf
+        return refutes(network, evidence)
+
+
+def refutes(network: Network, evidence: Evidence) -> bool:
+    """Whether a quick bound shows that the evidence is impossible."""
+    quick = BucketPasses(read_limits(), max_entries=256, max_iterations=2)
+    passes = quick.passes(network, LogPartitionQuestion.about(None, evidence), evidence)
+    return any(each.bound == -math.inf for each in passes)

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from functools import cache, partial
 
-from pgm.arguments import checked_amount
+from pgm.arguments import checked_seconds
 from pgm.engine.evidence import Evidence
 from pgm.errors import Interrupted, InvalidQuestion, TooLarge, warn_caller
 from pgm.inference.lowering.naming import named_states
@@ -23,16 +23,13 @@ _LEAST_SECONDS = 0.01
 def deadline_after(time_limit: float | None, order: Order) -> float:
     if time_limit is None:
         return math.inf
-    if not checked_amount(time_limit, "time_limit") or isinstance(time_limit, bool):
-        raise InvalidQuestion(
-            f"time_limit must be a number of seconds above zero, not {time_limit}"
-        )
+    seconds = checked_seconds(time_limit)
     if order != "auto":
         raise InvalidQuestion(
             'time_limit is for a search, which needs order="auto"; '
             "any other order is followed to its end"
         )
-    return time.monotonic() + time_limit
+    return time.monotonic() + seconds
 
 
 def best_assignments(

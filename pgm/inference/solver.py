@@ -54,7 +54,9 @@ class Solver:
     def renewed(self, network: Network) -> "Solver":
         """A solver for the model after an edit, with every plan that still holds."""
         if not network.has_shape_of(self.network):
-            return Solver(network, self.order, self.limits, self.hardware)
+            other = Solver(network, self.order, self.limits, self.hardware)
+            other.eliminator.most_effort = self.eliminator.most_effort
+            return other
         other = self.with_tables(network)
         other._brief = {effort: each.renewed(network) for effort, each in self._brief.items()}
         if network.tables_with_zeros != self.network.tables_with_zeros:
@@ -110,6 +112,13 @@ class Solver:
                 self._is_wide.clear()
             self._is_wide[question] = verdict
         return verdict
+
+    def has_small_tables(self, question: Question, most_entries: int) -> bool:
+        """Whether the plan makes none that is larger than this, or than the model's own."""
+        task = question.task(self.network)
+        most_entries = max(most_entries, int(np.diff(self.network.stored.starts).max()))
+        is_hopeless = len(beyond(task, inputs_of(task), 1e3 * most_entries * len(task.stages))) > 0
+        return not is_hopeless and self.planned(question).plan.costs.most_entries <= most_entries
 
     def job_for(self, question: Question, evidence: Evidence) -> Job:
         """The plain job, or if that is expensive, the better of it and a simplified one."""

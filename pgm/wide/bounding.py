@@ -16,11 +16,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgm.engine.inputs import strides_of
 from pgm.engine.numerics import LEAST_BELIEF, LOG_NEGLIGIBLE, LOG_UNDERFLOW
 from pgm.runtime.jit import helper, kernel
 from pgm.runtime.lanes import part as view
 from pgm.runtime.progress import Progress
-from pgm.runtime.ragged import Bools, Floats, Ints, offsets_in, row, starts_of
+from pgm.runtime.ragged import Bools, Floats, Ints, Ragged, offsets_in, row, starts_of
 from pgm.wide.splitting import Parts, Split
 
 _LEAST_SHARE = 1e-3  # of an even one
@@ -50,7 +51,7 @@ class Bounding:
     """
 
     def __init__(self, split: Split, values: Floats, offsets: Ints, is_summed: Bools) -> None:
-        self._parts, self._work = split.parts, split.work
+        self.parts, self._work = split.parts, split.work
         parts, entries = split.parts, split.entries.astype(np.int64)
         self._variables = variables = parts.scopes.items[parts.scopes.starts[:-1]]
         messages = starts_of(entries // parts.sizes[variables])
@@ -81,9 +82,9 @@ class Bounding:
                     self._reverse()
                     self._reweigh(step)
                 _forward.compiled_if_slower_than(6e-7 * self._work)(
-                    self._parts, state, step / 2 if number else 1.0
+                    self.parts, state, step / 2 if number else 1.0
                 )
-                bound = float(state.values[state.offsets[self._parts.constants]].sum())
+                bound = float(state.values[state.offsets[self.parts.constants]].sum())
                 step, last = step / 2 if bound > last else step, bound
                 self._is_reversed = False
                 progress.advance(6 * self._work)
@@ -91,7 +92,7 @@ class Bounding:
 
     def _reverse(self) -> None:
         if not self._is_reversed:
-            _reverse.compiled_if_slower_than(6e-7 * self._work)(self._parts, self._state)
+            _reverse.compiled_if_slower_than(6e-7 * self._work)(self.parts, self._state)
             self._is_reversed = True
 
     def _reweigh(self, step: float) -> None:
@@ -99,7 +100,7 @@ class Bounding:
         shares, entropies, counts = self._state.shares, self._state.entropies, self._counts
 
         def totals(values: Floats) -> Floats:
-            return np.add.reduceat(values, self._parts.buckets[:-1]).repeat(counts)
+            return np.add.reduceat(values, self.parts.buckets[:-1]).repeat(counts)
 
         shares *= np.exp(-2 * step * (entropies - totals(shares * entropies)))
         np.maximum(shares, _LEAST_SHARE / counts.repeat(counts), out=shares)
@@ -108,7 +109,7 @@ class Bounding:
     def marginals(self) -> Floats:
         """For each state of every variable, the mean of its parts' marginals in the latest pass."""
         self._reverse()
-        state, starts = self._state, starts_of(self._parts.sizes)
+        state, starts = self._state, starts_of(self.parts.sizes)
         sizes = np.diff(state.state_starts)
         places = starts[self._variables].repeat(sizes) + offsets_in(state.state_starts)
         return np.bincount(places, state.marginals * state.shares.repeat(sizes), starts[-1]).astype(
@@ -118,18 +119,31 @@ class Bounding:
     def table_marginals(self, firsts: Ints, length: int) -> Floats:
         """Each input's, from the part that took it. `firsts` says where each goes, or is -1."""
         self._reverse()
-        marginals, constants = np.zeros(length), self._parts.constants
+        marginals, constants = np.zeros(length), self.parts.constants
         certain = firsts[constants[constants < len(firsts)]]
         marginals[certain[certain >= 0]] = 1.0
         gather = _sum_onto_inputs.compiled_if_slower_than(3e-7 * self._work)
-        gather(self._parts, self._state, firsts, marginals)
+        gather(self.parts, self._state, firsts, marginals)
         return marginals
+
+    def conditionals(self) -> tuple[Floats, Ints, Ints]:
+        """After a pass, each part less its message: the logs, their starts, and each axis's stride.
+
+        The eliminated variable, which is a part's first, is the fastest here.
+        """
+        scopes, sizes = self.parts.scopes, self.parts.sizes
+        strides = strides_of(Ragged(scopes.starts, sizes[scopes.items]))
+        strides *= sizes[self._variables].repeat(scopes.lengths())
+        strides[scopes.starts[:-1]] = 1
+        logs = np.empty(len(self._state.joints))
+        _less_messages.compiled_if_slower_than(3e-7 * len(logs))(self._state, logs)
+        return logs, self._state.joint_starts[:-1], strides
 
     def decoded(self) -> Ints:
         """Each variable's best state, from the last eliminated to the first."""
-        states = np.zeros(len(self._parts.sizes), np.int64)
+        states = np.zeros(len(self.parts.sizes), np.int64)
         _decode.compiled_if_slower_than(2e-5 * len(self._state.shifts))(
-            self._parts, self._state, states
+            self.parts, self._state, states
         )
         return states
 
@@ -319,6 +333,17 @@ def _sum_onto_inputs(parts: Parts, state: _Buckets, firsts: Ints, marginals: Flo
                 _locate(parts, part, table, state.places)
                 for entry in range(len(belief)):
                     marginals[firsts[table] + state.places[entry]] += belief[entry]
+
+
+@kernel(0.2)
+def _less_messages(state: _Buckets, logs: Floats) -> None:
+    for part in range(len(state.shares)):
+        joint, message = _joint(state, part), _message(state, part)[0]
+        own, size = view(logs, state.joint_starts[part], len(joint)), len(joint) // len(message)
+        for entry in range(len(message)):
+            shift = message[entry] if message[entry] > -math.inf else 0.0
+            for each in range(size):
+                own[entry * size + each] = joint[each * len(message) + entry] - shift
 
 
 @kernel(0.4)

@@ -6,6 +6,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from dataclasses import asdict
+from itertools import chain
 from typing import Any
 
 from pgm.cli import options
@@ -14,6 +15,7 @@ from pgm.cli.explanations import shown
 from pgm.errors import InvalidQuestion
 from pgm.factors.display import columns, number_text
 from pgm.factors.factor import Factor, stored_form
+from pgm.results import Marginals
 
 _CHEAP_WORK = 1e9  # multiply-adds
 
@@ -73,8 +75,12 @@ def add_questions(parser: ArgumentParser) -> Any:
 
 
 def run(arguments: Namespace) -> int:
-    if arguments.question != "argmax" or arguments.rows:
-        options.refuse(arguments, ["time_limit"], "goes with --argmax, for one case")
+    if (arguments.question != "argmax" or arguments.rows) and arguments.method != "monte-carlo":
+        options.refuse(
+            arguments,
+            ["time_limit"],
+            "goes with --argmax, for one case; or with --method monte-carlo",
+        )
     is_exact_only = arguments.rank or arguments.top is not None
     is_exact_only |= arguments.question in ("marginal", "count_solutions")
     if arguments.method != "exact" and (is_exact_only or arguments.rows):
@@ -120,6 +126,8 @@ def run(arguments: Namespace) -> int:
     elif arguments.question == "log_partition":
         log_z = engine.log_partition(**evidence)
         data, text = {"log_partition": log_z}, f"{log_z:.10g}"
+        if arguments.method == "monte-carlo":
+            text += f" ± {engine.report.log_partition_error:.2g}"
     elif arguments.question == "count_solutions":
         count = engine.count_solutions(**evidence)
         sys.set_int_max_str_digits(0)
@@ -152,7 +160,7 @@ def _entries(factor: Factor) -> list[str]:
     return [number_text(entry, in_logs) for entry in table.ravel().tolist()]
 
 
-def _marginals(marginals: dict[Any, Factor]) -> tuple[dict[str, Any], str]:
+def _marginals(marginals: Marginals) -> tuple[dict[str, Any], str]:
     rows = [
         ["" if position else str(name), str(state), entry]
         for name, factor in marginals.items()
@@ -160,9 +168,15 @@ def _marginals(marginals: dict[Any, Factor]) -> tuple[dict[str, Any], str]:
             zip(factor.variables[0].states, _entries(factor), strict=True)
         )
     ]
-    return {
-        "marginals": {str(name): factor.to_dict() for name, factor in marginals.items()}
-    }, columns(rows)
+    data = {"marginals": {str(name): factor.to_dict() for name, factor in marginals.items()}}
+    if errors := marginals.errors:
+        for row, error in zip(rows, chain.from_iterable(errors.values()), strict=True):
+            row.append(f"± {error:.2g}")
+        data["errors"] = {
+            str(name): Factor(marginals[name].variables, own).to_dict()
+            for name, own in errors.items()
+        }
+    return data, columns(rows)
 
 
 def _joint(factor: Factor) -> tuple[dict[str, Any], str]:

@@ -9,6 +9,7 @@ from pgm.cli import options
 from pgm.cli.explanations import scores_text
 from pgm.errors import InvalidQuestion
 from pgm.io.formats.uai import load_query
+from pgm.runtime.ragged import Floats
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -25,8 +26,11 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    if arguments.task in ("PR", "MAR"):
-        options.refuse(arguments, ["time_limit"], "goes with --task MAP, MPE or MMAP")
+    is_sampled = arguments.method == "monte-carlo"
+    if arguments.task in ("PR", "MAR") and not is_sampled:
+        options.refuse(
+            arguments, ["time_limit"], "goes with --task MAP, MPE or MMAP, or --method monte-carlo"
+        )
     if arguments.task != "MMAP":
         options.refuse(arguments, ["query"], "goes with --task MMAP")
     typed = options.Typed(arguments)
@@ -36,10 +40,11 @@ def run(arguments: Namespace) -> int:
     status = 0
     if arguments.task == "PR":
         solution = [engine.log_partition(given) / math.log(10)]
+        errors = [engine.report.log_partition_error / math.log(10)] if is_sampled else []
     elif arguments.task == "MAR":
-        solution = [len(variables)]
-        for marginal in engine.marginals(given=given).values():
-            solution += [marginal.values.size, *marginal.values.tolist()]
+        marginals = engine.marginals(given=given)
+        solution = _with_sizes([each.values for each in marginals.values()])
+        errors = _with_sizes(list(marginals.errors.values())) if is_sampled else []
     else:
         is_marginal = arguments.task == "MMAP"
         asked = _query(arguments, len(variables)) if is_marginal else range(len(variables))
@@ -53,7 +58,14 @@ def run(arguments: Namespace) -> int:
             solution += [number, position] if is_marginal else [position]
     print(arguments.task)
     print(*solution)
+    if is_sampled:  # the format has no place for these
+        print(f"pgm: {repr(engine.report).strip('<>')}", file=sys.stderr)
+        print("pgm: standard errors:", *errors, file=sys.stderr)
     return status
+
+
+def _with_sizes(tables: list[Floats]) -> list[float]:
+    return [len(tables), *(number for each in tables for number in (each.size, *each.tolist()))]
 
 
 def _query(arguments: Namespace, n_variables: int) -> list[int]:

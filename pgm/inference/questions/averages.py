@@ -18,11 +18,12 @@ from pgm.inference.lowering.network import Network
 from pgm.inference.lowering.terms import Term, holders_of, laid_over
 from pgm.inference.questions import Asked
 from pgm.inference.questions.table_marginals import TableMarginals
+from pgm.results import FactorMarginals
 
 MarginalsOf = Callable[[Network, Asked], TableMarginals]
 
 
-def marginals_of_factors(network: Network, marginals_of: MarginalsOf) -> list[Factor]:
+def marginals_of_factors(network: Network, marginals_of: MarginalsOf) -> FactorMarginals:
     """An expanded factor's variables meet in no one table until it is written out."""
 
     @cache
@@ -36,7 +37,10 @@ def marginals_of_factors(network: Network, marginals_of: MarginalsOf) -> list[Fa
     found, variables = marginals_of(network, None), network.variables
     tables = network.by_table(found.entries)[: network.n_factors]
     scopes = [tuple([variables[each] for each in scope]) for scope in network.scopes[: len(tables)]]
-    factors = wrap_many(scopes, tables, found.in_logs)
+    factors = FactorMarginals(wrap_many(scopes, tables, found.in_logs))
+    if found.errors is not None:
+        errors = enumerate(network.by_table(found.errors)[: len(tables)])
+        factors.errors = [None if number in network.expanded else each for number, each in errors]
     for number, (factor, expansion, _, _) in network.expanded.items():
         if isinstance(expansion, SparseRows):
             rows = expansion.reweighted(tables[number], found.in_logs)

@@ -21,6 +21,7 @@ class TableMarginals:
     entries: Floats  # laid out as the stored tables are
     in_logs: bool
     log_partition: float
+    errors: Floats | None = None  # standard errors, of an estimate
 
     def __post_init__(self) -> None:
         self.entries.setflags(write=False)

@@ -1,0 +1,1 @@
+"""Monte Carlo: weighted draws from a mini-bucket bound, which annealing and Gibbs sweeps move."""
