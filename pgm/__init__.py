@@ -25,11 +25,18 @@ _HOMES = {
         "PGMError",
         "TooLarge",
         "Interrupted",
+        "Unidentifiable",
         "UnknownName",
     ],
     "factors.constraints": ["AllDifferent", "Clause", "Count", "Parity"],
     "factors.factor": ["Factor"],
     "factors.variable": ["Variable"],
+    "inference.causes": ["Effect"],
+    "inference.explaining": ["Finding", "Findings"],
+    "inference.iterations": ["Iteration"],
+    "inference.questions.sensitivity": ["Change", "Entry", "Sensitivity"],
+    "inference.tracing": ["Choice", "Step", "Trace"],
+    "models.adjustment": ["Adjustment"],
     "inference.factor_lists": ["eliminate"],
     "inference.loopy_bp": ["LoopyBP"],
     "inference.mini_bucket": ["MiniBucket"],
@@ -83,6 +90,7 @@ if TYPE_CHECKING:
     from pgm.errors import MissingExtra as MissingExtra
     from pgm.errors import PGMError as PGMError
     from pgm.errors import TooLarge as TooLarge
+    from pgm.errors import Unidentifiable as Unidentifiable
     from pgm.errors import UnknownName as UnknownName
     from pgm.factors.constraints import AllDifferent as AllDifferent
     from pgm.factors.constraints import Clause as Clause
@@ -90,13 +98,23 @@ if TYPE_CHECKING:
     from pgm.factors.constraints import Parity as Parity
     from pgm.factors.factor import Factor as Factor
     from pgm.factors.variable import Variable as Variable
+    from pgm.inference.causes import Effect as Effect
+    from pgm.inference.explaining import Finding as Finding
+    from pgm.inference.explaining import Findings as Findings
     from pgm.inference.factor_lists import eliminate as eliminate
+    from pgm.inference.iterations import Iteration as Iteration
     from pgm.inference.loopy_bp import LoopyBP as LoopyBP
     from pgm.inference.lowering.plan_report import PlanReport as PlanReport
     from pgm.inference.mini_bucket import MiniBucket as MiniBucket
     from pgm.inference.monte_carlo import MonteCarlo as MonteCarlo
     from pgm.inference.questions.independence import Counterexample as Counterexample
     from pgm.inference.questions.independence import Independence as Independence
+    from pgm.inference.questions.sensitivity import Change as Change
+    from pgm.inference.questions.sensitivity import Entry as Entry
+    from pgm.inference.questions.sensitivity import Sensitivity as Sensitivity
+    from pgm.inference.tracing import Choice as Choice
+    from pgm.inference.tracing import Step as Step
+    from pgm.inference.tracing import Trace as Trace
     from pgm.inference.variable_elimination import VariableElimination as VariableElimination
     from pgm.io.corpora import load_corpus as load_corpus
     from pgm.io.files import load as load
@@ -106,6 +124,7 @@ if TYPE_CHECKING:
     from pgm.learn.significance import GTest as GTest
     from pgm.learn.significance import g_test as g_test
     from pgm.learn.significance import g_tests as g_tests
+    from pgm.models.adjustment import Adjustment as Adjustment
     from pgm.models.dgm import DGM as DGM
     from pgm.models.gates import And as And
     from pgm.models.gates import AtLeast as AtLeast

@@ -35,6 +35,10 @@ class ImpossibleEvidence(PGMError):
         self.conflict = list(conflict)
 
 
+class Unidentifiable(PGMError):
+    """Observations alone cannot determine a causal effect. The message says why."""
+
+
 class TooLarge(PGMError):
     """A job needs more memory or work than its limit allows."""
 

@@ -14,10 +14,13 @@ RESULTS = [
     *(pgm.Explanation, pgm.Marginals, pgm.BatchMarginals, pgm.Convergence, pgm.Tightening),
     *(pgm.SearchReport, pgm.Precision, pgm.FactorMarginals),
     *(pgm.FitReport, pgm.PlanReport, pgm.Separation, pgm.Independence, pgm.Counterexample),
+    *(pgm.Trace, pgm.Step, pgm.Choice, pgm.Iteration, pgm.Sensitivity, pgm.Entry, pgm.Change),
+    *(pgm.Findings, pgm.Finding, pgm.Adjustment, pgm.Effect),
     *(pgm.GTest, pgm.Tracker, pgm.Picture, pgm.Evaluation),
 ]
 # What the layers of the package need of each other, and users do not.
 INNER = {
+    *("estimand", "heading", "rows", "add_frame"),
     *("as_document", "from_document", "guesses", "learn_from", "learnt_document"),
     *(
         "add_edge",

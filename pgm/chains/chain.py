@@ -196,6 +196,24 @@ class Chain:
             self._decoded(path, totals), self._per_sequence(totals), self.log_partition
         )
 
+    def backpointers(self) -> NDArray[Any]:
+        """For each position and label, the label before it on the best path to there.
+
+        It is shaped as `log_forward`, so in order n it has the label n positions back. Where there
+        is none, or no path, it has -1 or None.
+        """
+        table, scores = self.log_forward(MAX_PRODUCT), self._scores
+        n, k = table.ndim - 1, scores.n_labels
+        self._run(n_tables=3, more_entries=table.size * k)
+        windows = np.roll(table, 1, axis=0)[..., None].repeat(k, axis=-1)
+        for ends, tables in scores.terms():
+            for end, term in zip(ends.tolist(), tables, strict=True):
+                if term.ndim == n + 1:
+                    windows[end] += term
+        is_first = (scores.offsets < n).reshape(-1, *[1] * n)
+        has_none = is_first | (table == -np.inf)
+        return decode(self._labels, windows.argmax(axis=1), has_none)
+
     def top_k(self, k: int) -> list[Any]:
         """The k best paths, best first, or all that have any weight.
 

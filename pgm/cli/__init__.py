@@ -15,8 +15,8 @@ from pgm import __version__
 from pgm.cli.options import INTERRUPTED, connected
 from pgm.errors import PGMError
 
-_COMMANDS = ["query", "plan", "check", "draw", "sample", "fit", "convert", "uai"]
-_COMMANDS += ["train", "tag", "score", "warm"]
+_COMMANDS = ["query", "plan", "explain", "sensitivity", "check", "draw", "sample", "fit"]
+_COMMANDS += ["convert", "uai", "train", "tag", "score", "warm"]
 _ERROR, _PIPE_CLOSED = 2, 141
 
 

@@ -20,6 +20,7 @@ from pgm.factors.variable import Name, State, unknown_variable
 from pgm.io.files import load
 from pgm.io.formats.uai import load_evidence
 from pgm.limits import MAX_WORK
+from pgm.models.dgm import DGM
 from pgm.models.model import Model
 from pgm.results import GraphExplanation
 
@@ -180,7 +181,7 @@ def add_cases(parser: ArgumentParser) -> None:
 class Typed:
     """A loaded model, addressed by the text of its names and states."""
 
-    def __init__(self, arguments: Namespace) -> None:
+    def __init__(self, arguments: Namespace, intervenes: bool = True) -> None:
         self._arguments = arguments
         is_typed = is_structure(arguments.model) and not os.path.exists(arguments.model)
         looks_like_edges = re.fullmatch(r"\w+( ?- ?\w+)+", arguments.model)
@@ -197,8 +198,12 @@ class Typed:
             raise InvalidQuestion(
                 f"{arguments.model} holds a {type(model).__name__}, but this command takes a graph"
             )
-        self.model = model
+        self.model: Model = model
         self._names = {str(name): name for name in self.model.structure.names}
+        if intervenes and getattr(arguments, "do", None):
+            if not isinstance(model, DGM):
+                raise InvalidQuestion("--do needs a DGM, since only arrows tell of causes")
+            self.model = model.do(self.findings(arguments.do))
 
     def name(self, text: str) -> Name:
         if text not in self._names and (text := text.strip()) not in self._names:
@@ -261,14 +266,18 @@ class Typed:
             ]
         return Reading(**given, states=states)
 
-    def evidence(self) -> dict[str, Any]:
-        """The `given` and `likelihood` arguments of a question."""
-        given = self.observations_in(self._arguments.evidence)
-        for name, state in map(self._finding, self._arguments.given):
+    def findings(self, texts: list[str], known: dict[Name, State] | None = None) -> dict[Name, Any]:
+        given = dict(known or {})
+        for name, state in map(self._finding, texts):
             if isinstance(state, set) and isinstance(given.get(name), set):
                 given[name] &= state
             elif state is not GAP and given.setdefault(name, state) != state:
                 raise InvalidQuestion(f"{name} is given as both {given[name]} and {state}")
+        return given
+
+    def evidence(self) -> dict[str, Any]:
+        """The `given` and `likelihood` arguments of a question."""
+        given = self.findings(self._arguments.given, self.observations_in(self._arguments.evidence))
         likelihood = {}
         for name, text in map(self._setting, self._arguments.likelihood):
             if name in likelihood or not all(map(is_number, text.split(","))):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -60,12 +60,14 @@ def draw_model(
                 )
     if isinstance(model, DGM):
         for name, rule in model.rules.items():
-            looks.setdefault(name, {})["xlabel"] = rule.title
+            look = looks.setdefault(name, {})
+            if not (markup := look.get("markup", text(name))).startswith("<TABLE"):
+                look["markup"] = f'{markup}<BR/><FONT POINT-SIZE="9">{text(rule.title)}</FONT>'
         return draw_structure(model.structure, looks, verdict)
     squares = dict.fromkeys(range(len(model.structure.scopes) * isinstance(model, FactorGraph)), "")
     for number, factor in enumerate(model.factors):
-        if isinstance(factor, Structured):
-            squares[number] = factor.title
+        if factor.name or isinstance(factor, Structured):
+            squares[number] = factor.name or cast("Structured", factor).title
     return draw_structure(model.structure, looks, verdict, squares)
 
 

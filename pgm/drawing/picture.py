@@ -1,6 +1,7 @@
 """A Graphviz graph, the rule that keeps users' text text, and the files that it becomes."""
 
 import html
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,11 @@ class Picture:
     def add_edge(self, tail: str, head: str, **attributes: object) -> None:
         self._graph.add_edge(tail, head, **attributes)
 
+    def add_frame(self, title: str, keys: Iterable[str]) -> None:
+        """Around some nodes. The title is our own text."""
+        looks = {"label": title, "fontname": _FONT, "fontsize": 12, "color": FAINT, "margin": 14}
+        self._graph.add_subgraph(list(keys), f"cluster {title}", **looks)
+
     @cached_property
     def svg(self) -> str:
         """The picture as text."""
@@ -66,13 +72,13 @@ class Picture:
         return self.svg
 
 
-def text(value: object) -> str:
+def text(value: object, longest: int = _LONGEST_TEXT) -> str:
     """Anything as text in a label.
 
     Graphviz would read a backslash as the start of a substitution.
     """
     shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(value))
-    shown = shown if len(shown) <= _LONGEST_TEXT else f"{shown[: _LONGEST_TEXT - 3]}..."
+    shown = shown if len(shown) <= longest else f"{shown[: longest - 3]}..."
     return html.escape(shown).replace("\\", "\\\\") or " "
 
 

@@ -115,10 +115,12 @@ def over_each_table(tables: PackedTables, operation: np.ufunc, values: Floats) -
     return reduced
 
 
-def logs_by_entry(tables: PackedTables) -> Floats:
-    """As if no table were shared, which is how results for each entry are laid out."""
-    starts = tables.starts[:-1]
-    logs: Floats = logs_of(tables)[tables.places[:-1].repeat(np.diff(starts)) + offsets_in(starts)]
+def logs_by_entry(tables: PackedTables, which: Ints | None = None) -> Floats:
+    """Of all tables or some, as if none were shared, which is how results are laid out."""
+    which = np.arange(len(tables.starts) - 2) if which is None else which
+    lengths = np.diff(tables.starts)[which]
+    places = tables.places[which].repeat(lengths) + offsets_in(starts_of(lengths))
+    logs: Floats = logs_of(tables)[places]
     return logs
 
 

@@ -51,15 +51,20 @@ def as_text(variables: Sequence[Variable], table: Floats, in_logs: bool) -> str:
     return columns(rows_of(variables, table, in_logs))
 
 
-def as_html(text: str, rows: Sequence[Sequence[str]] = (), svg: str = "") -> str:
-    """Text, a picture, and a table with a header.
-
-    The classes keep notebooks from reading $ as mathematics.
-    """
+def html_table(rows: Sequence[Sequence[str]], caption: str = "") -> str:
+    """With the first row as its header."""
     lines = (
         "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells)
         for tag, cells in zip(["th", *["td"] * len(rows)], rows, strict=False)
     )
-    table = f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>" if rows else ""
+    above = f"<caption>{html.escape(caption)}</caption>" if caption else ""
+    return f"<table>{above}<tr>{'</tr><tr>'.join(lines)}</tr></table>" if rows else ""
+
+
+def as_html(text: str, rows: Sequence[Sequence[str]] = (), markup: str = "") -> str:
+    """Text, any markup of our own, and a table.
+
+    The classes keep notebooks from reading $ as mathematics.
+    """
     heading = f"<pre>{html.escape(text)}</pre>" if text else ""
-    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{svg}{table}</div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{markup}{html_table(rows)}</div>'

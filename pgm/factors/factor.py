@@ -53,7 +53,7 @@ class Factor:
     underflow or overflow them moves to logs, so `log_values` holds what `values` cannot.
     """
 
-    __slots__ = ("_in_logs", "_other_form", "_table", "_variables")
+    __slots__ = ("_in_logs", "_name", "_other_form", "_table", "_variables")
     __array_ufunc__ = None  # so that a NumPy scalar times a factor is a factor
 
     _variables: tuple[Variable, ...]
@@ -61,16 +61,23 @@ class Factor:
     _in_logs: bool
     _other_form: Floats
 
-    def __init__(self, variables: Variable | Sequence[Variable], values: Entries) -> None:
+    def __init__(
+        self, variables: Variable | Sequence[Variable], values: Entries, *, name: str | None = None
+    ) -> None:
+        self._name = _checked_label(name)
         self._variables = checked_variables(variables)
         self._table = interned(checked_table(self._variables, values, in_logs=False))
         self._in_logs = False
 
     @staticmethod
-    def from_log(variables: Variable | Sequence[Variable], log_values: Entries) -> "Factor":
+    def from_log(
+        variables: Variable | Sequence[Variable], log_values: Entries, *, name: str | None = None
+    ) -> "Factor":
         """A factor from natural logs; -inf is zero."""
         scope = checked_variables(variables)
-        return wrap(scope, interned(checked_table(scope, log_values, in_logs=True)), in_logs=True)
+        factor = wrap(scope, interned(checked_table(scope, log_values, in_logs=True)), in_logs=True)
+        factor._name = _checked_label(name)
+        return factor
 
     @staticmethod
     def from_function(
@@ -97,6 +104,20 @@ class Factor:
     def variables(self) -> tuple[Variable, ...]:
         """One for each axis."""
         return self._variables
+
+    @property
+    def name(self) -> str | None:
+        """What plans and pictures call it, if it has a name of its own."""
+        return getattr(self, "_name", None)
+
+    def named(self, name: str | None) -> "Factor":
+        """The same factor, under this name."""
+        if name == self.name:
+            return self
+        make, parts = self._recipe()
+        factor: Factor = make(*parts)
+        factor._name = _checked_label(name)
+        return factor
 
     @property
     def names(self) -> list[Name]:
@@ -230,8 +251,12 @@ class Factor:
     def __hash__(self) -> int:
         return hash(self._labels())
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def _recipe(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        """For a copy without a name."""
         return adopt, (self._variables, self._table, self._in_logs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return *self._recipe(), (None, {"_name": self.name})
 
     def __repr__(self) -> str:
         return as_text(self._variables, self._table, self._in_logs)
@@ -332,7 +357,7 @@ class Structured(Deferred):
 
     __hash__ = Factor.__hash__
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def _recipe(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         return _structured, (type(self), self._variables, self.expansion, self.title, self.rule)
 
     def __repr__(self) -> str:
@@ -368,6 +393,19 @@ def wrap_many(
     return factors
 
 
+def renamed(factor: Factor, variables: tuple[Variable, ...]) -> Factor:
+    """The same numbers over other variables of the same states."""
+    if isinstance(factor, Structured):
+        return Structured(variables, factor.expansion, factor.title)
+    return wrap(variables, *stored_form(factor))
+
+
+def _checked_label(name: str | None) -> str | None:
+    if name is not None and not (isinstance(name, str) and name):
+        raise InvalidModel(f"a factor's name is text, not {name!r}")
+    return name
+
+
 def stored_form(factor: Factor) -> tuple[Floats, bool]:
     """The numbers that a factor really holds, and whether they are logs."""
     return factor._table, factor._in_logs
@@ -391,7 +429,7 @@ def relabelled(factor: Factor, known: Mapping[Name, Variable]) -> Factor:
         for axis, (wanted, variable) in enumerate(zip(scope, factor._variables, strict=True))
         if wanted is not variable and wanted.states != variable.states
     }
-    return factor._reordered(scope, positions) if positions else factor
+    return factor._reordered(scope, positions).named(factor.name) if positions else factor
 
 
 def _contracted(semiring: Semiring, factors: list[Factor], scope: tuple[Variable, ...]) -> Factor:

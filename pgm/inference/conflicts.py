@@ -32,7 +32,7 @@ def explain_conflict(
         return ImpossibleEvidence(
             "the model gives every assignment zero weight, whatever is observed"
         )
-    shown = [_describe(network, evidence, variable) for variable in culprits[:_MOST_SHOWN]]
+    shown = [describe_finding(network, evidence, variable) for variable in culprits[:_MOST_SHOWN]]
     if len(culprits) > _MOST_SHOWN:
         shown.append(f"{len(culprits) - _MOST_SHOWN:,} more")
     claim = (
@@ -71,7 +71,7 @@ def _needed(
     )
 
 
-def _describe(network: Network, evidence: Evidence, number: int) -> str:
+def describe_finding(network: Network, evidence: Evidence, number: int) -> str:
     variable = network.variables[number]
     if number not in evidence.hard:
         logs = evidence.soft[number]

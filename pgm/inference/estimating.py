@@ -112,7 +112,7 @@ class Estimation:
             bound = min(bound, 0.0)
         is_confirmed = rounds.groups.is_confirmed(choice)
         interval = rounds.groups.log_partition(is_confirmed, choice.least_log_partition, bound)
-        self.log_partition = interval.estimate
+        self.log_partition = float(interval.estimate)
         converged, mean_error = interval.is_tight, 0.0
         n_effective = rounds.groups.n_effective
         if wants_marginals:
@@ -126,10 +126,10 @@ class Estimation:
             rounds.n_draws,
             min(n_effective, 1e18),
             mean_error,
-            interval.estimate + constant,
+            float(interval.estimate + constant),
             interval.error,
-            interval.lower + constant,
-            interval.upper + constant,
+            float(interval.lower + constant),
+            float(interval.upper + constant),
         )
 
     def samples(self) -> States | None:

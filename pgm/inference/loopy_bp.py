@@ -1,7 +1,7 @@
 """Approximate answers by loopy belief propagation."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -11,6 +11,8 @@ from pgm.arguments import checked_amount, checked_count, checked_jobs
 from pgm.engine.evidence import Evidence
 from pgm.errors import InvalidQuestion, listing, warn_caller
 from pgm.inference.approximate import Approximation, RowPosteriors
+from pgm.inference.iterations import Iteration, iteration_of
+from pgm.inference.lowering.findings import Given, Likelihood
 from pgm.inference.lowering.network import Network
 from pgm.inference.lowering.rows import EvidenceRows
 from pgm.inference.polishing import Guess, guess_at, polished
@@ -100,6 +102,22 @@ class LoopyBP(Approximation):
         tolerance = checked_amount(tolerance, "tolerance")
         self._stopping = Stopping(damping, tolerance, min(most, 2**53), bool(until_satisfied))
         self._n_jobs = checked_jobs(n_jobs)
+
+    def trace(
+        self, question: str = "marginals", given: Given = None, likelihood: Likelihood = None
+    ) -> Iterator[Iteration]:
+        """The messages and beliefs after each iteration, for "marginals" or for "argmax"."""
+        if question not in ("marginals", "argmax"):
+            raise InvalidQuestion(f'a trace is of "marginals" or "argmax", not {question!r}')
+        network, _, evidence = self._numbered(None, given, likelihood)
+        run = self._started(network, evidence, question == "argmax")
+
+        def after_an_iteration(_: None) -> Iteration:
+            if run.has_contradiction() or evidence.log_constant == -math.inf:
+                raise self._impossible(network, evidence)
+            return iteration_of(run, network)
+
+        return map(after_an_iteration, run.iterate(self._stopping))
 
     def _started(self, network: Network, evidence: Evidence, maximise: bool) -> Propagation:
         priors = network.conditioned_on(evidence).log_priors()

@@ -18,8 +18,10 @@ from pgm.inference.lowering.network import Network
 from pgm.inference.lowering.ordering import Order, strategy_for
 from pgm.inference.questions import Asked, Question
 from pgm.inference.questions.log_partition import LogPartitionQuestion
+from pgm.inference.questions.marginals import MarginalsQuestion
 from pgm.inference.questions.table_marginals import TableMarginals, TableMarginalsQuestion
 from pgm.limits import Limits
+from pgm.results import Marginals
 from pgm.runtime.hardware import Hardware
 from pgm.runtime.workers import Shared
 from pgm.tuning import TUNING
@@ -161,6 +163,16 @@ class Solver:
                 most_work = 10 * run.plan.work
             raise self.impossible(evidence, most_work)
         return run
+
+    def marginals(self, whole: MarginalsQuestion, evidence: Evidence) -> Marginals:
+        network, found = self.network, []
+        for question in whole.in_parts(network, self.work_of, self.limits.work):
+            with self.run_if_possible(question, evidence) as run:
+                found.append(question.answer(run, network, evidence))
+        if len(found) == 1:
+            return found[0]
+        merged = {name: marginal for part in found for name, marginal in part.items()}
+        return Marginals((name, merged[name]) for name in network.named(whole.listed(network)))
 
     def table_marginals(self, asked: Asked, evidence: Evidence) -> TableMarginals:
         """The latest are kept, since several questions follow from them."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations  # or naming np.random would import it
 
+import copy
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,12 +20,15 @@ from pgm.arguments import (
 from pgm.engine.evidence import Evidence
 from pgm.errors import InvalidQuestion, listing
 from pgm.factors.checks import checked_shape
-from pgm.factors.factor import Factor
+from pgm.factors.factor import Factor, renamed
 from pgm.factors.variable import Name, Names, State, as_names
 from pgm.inference.base import Engine
 from pgm.inference.batches import Batch
+from pgm.inference.causes import Effect, causal, effect, twin_network
 from pgm.inference.counting import count_solutions, support
-from pgm.inference.lowering.findings import Given, Likelihood, sets_as_likelihoods
+from pgm.inference.explaining import Findings, explain, sensitivity
+from pgm.inference.factor_lists import eliminate
+from pgm.inference.lowering.findings import Given, Likelihood, read_evidence, sets_as_likelihoods
 from pgm.inference.lowering.network import Network
 from pgm.inference.lowering.ordering import Order, checked_order
 from pgm.inference.lowering.plan_report import PlanReport
@@ -37,9 +42,11 @@ from pgm.inference.questions.log_partition import LogPartitionQuestion
 from pgm.inference.questions.marginals import MarginalsQuestion
 from pgm.inference.questions.max_marginals import MaxMarginalsQuestion
 from pgm.inference.questions.sampling import SampleQuestion
+from pgm.inference.questions.sensitivity import Sensitivity
 from pgm.inference.questions.table_marginals import TableMarginals, TableMarginalsQuestion
 from pgm.inference.searching import best_assignments, deadline_after
 from pgm.inference.solver import Solver
+from pgm.inference.tracing import Trace, trace
 from pgm.limits import MAX_WORK, Memory, read_limits
 from pgm.models.model import Model
 from pgm.results import GraphExplanation, Marginals
@@ -122,15 +129,7 @@ class VariableElimination(Engine):
     ) -> Marginals:
         """The posterior of every variable, or of each of `names`, from one pair of sweeps."""
         solver, asked, evidence = self._read(names, given, likelihood)
-        network, whole = solver.network, MarginalsQuestion.about(asked, evidence)
-        found = []
-        for question in whole.in_parts(network, solver.work_of, solver.limits.work):
-            with solver.run_if_possible(question, evidence) as run:
-                found.append(question.answer(run, network, evidence))
-        if len(found) == 1:
-            return found[0]
-        merged = {name: marginal for part in found for name, marginal in part.items()}
-        return Marginals((name, merged[name]) for name in network.named(whole.listed(network)))
+        return solver.marginals(MarginalsQuestion.about(asked, evidence), evidence)
 
     def log_partition(self, given: Given = None, likelihood: Likelihood = None) -> float:
         """The natural log of the evidence's total weight, or -inf: in a DGM, log P(evidence)."""
@@ -243,6 +242,70 @@ class VariableElimination(Engine):
 
         For an argmax this is the plan without a search, which may need far less.
         """
+        solver, own, evidence = self._posed(question, names, given, likelihood)
+        return PlanReport(solver.network, question, solver.job_for(own, evidence).plan)
+
+    def trace(
+        self,
+        question: str = "marginals",
+        names: Names = None,
+        given: Given = None,
+        likelihood: Likelihood = None,
+    ) -> Trace:
+        """The steps of that plan's forward sweep, with the factors that go in and come out."""
+        return trace(*self._posed(question, names, given, likelihood))
+
+    def sensitivity(
+        self, event: Given, given: Given = None, likelihood: Likelihood = None
+    ) -> Sensitivity:
+        """The derivative of an event's posterior in every entry of every table.
+
+        An event is a dict, as `given` is. A gate of more than 2^20 entries is left out.
+        """
+        network, _, evidence = self._numbered(None, given, likelihood)
+        solver = self._solver_for(network.with_modest_gates_written_out)
+        return sensitivity(solver, read_evidence(network, event, None), evidence)
+
+    def explain(self, event: Given, given: Given = None, likelihood: Likelihood = None) -> Findings:
+        """What each finding does to an event's posterior, and which conflict with the rest."""
+        solver, _, evidence = self._read(None, given, likelihood)
+        return explain(solver, read_evidence(solver.network, event, None), evidence)
+
+    def effect(
+        self, names: Names, do: Given, given: Given = None, *, hidden: Names = None
+    ) -> Effect:
+        """The distribution of `names` under an intervention, from that of the observable variables.
+
+        If that does not determine it, this raises `Unidentifiable`. By default, `hidden` has the
+        variables that no row showed when the model was fitted.
+        """
+        net = causal(self._model)
+        settings, seen = net.observed(do, "do"), net.observed(given)
+        estimand = net.estimand(names, list(settings), list(seen), hidden)
+        within = partial(eliminate, max_memory=self._limits.memory, max_work=self._limits.work)
+        return effect(estimand, settings | seen, self.marginal, within)
+
+    def counterfactual(
+        self, names: Names, do: Given, given: Given = None, likelihood: Likelihood = None
+    ) -> Factor:
+        """The distribution that `names` would have had under an intervention, given what happened.
+
+        Every variable that the intervention reaches must be a function of its parents.
+        """
+        net, other = causal(self._model), copy.copy(self)
+        net.check_complete()
+        net.check_known(listed := as_names(names))
+        other._model, twins = twin_network(net, net.observed(do, "do"))
+        order = self._order.order if isinstance(self._order, PlanReport) else self._order
+        if isinstance(order, list):
+            other._order = [*(twins[name] for name in order if name in twins), *order]
+        given, likelihood = sets_as_likelihoods(net, given, likelihood)
+        found = other.marginal([twins.get(name, name) for name in listed], given, likelihood)
+        return renamed(found, tuple(net.variables[name] for name in listed))
+
+    def _posed(
+        self, question: str, names: Names, given: Given, likelihood: Likelihood
+    ) -> tuple[Solver, Question, Evidence]:
         if (kind := _PLANNED.get(question)) is None:
             raise InvalidQuestion(
                 f"no question is called {question!r}; the questions are {listing(_PLANNED)}"
@@ -257,8 +320,7 @@ class VariableElimination(Engine):
             solver = self._solver_for(network)
         elif question == "entropy":
             solver = self._solver_for(solver.network.without_noisy_helpers)
-        job = solver.job_for(kind.about(asked, evidence), evidence)
-        return PlanReport(solver.network, question, job.plan)
+        return solver, kind.about(asked, evidence), evidence
 
     def _read(
         self, names: Names, given: Given, likelihood: Likelihood

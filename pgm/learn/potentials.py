@@ -33,6 +33,7 @@ def fit_undirected(
     seen = [seen_counts(cases, scope) for scope in scopes]
     has_gaps = not is_complete(cases, {name for scope in names for name in scope})
     needs_sweeps = has_gaps or bool(kept)
+    labels = {place: each.name for place, each in enumerate(model.factors)}
     fitted_places = [place for place in range(len(scopes) + len(kept)) if place not in kept]
 
     def flat(tables: list[Floats]) -> Floats:
@@ -47,7 +48,7 @@ def fit_undirected(
         for place, scope, table, counts in zip(fitted_places, scopes, tables, seen, strict=False):
             factors[place] = adopt(scope, table.reshape(counts.shape), in_logs=True)
         for place in sorted(factors):
-            result.add(factors[place])
+            result.add(factors[place].named(labels.get(place)))
         return result
 
     def expected_in(rows: Expectations, current: Model) -> tuple[Floats, float]:

@@ -10,10 +10,12 @@ import numpy as np
 
 from pgm.errors import InvalidModel, InvalidQuestion, listing
 from pgm.factors.factor import Factor, Structured, adopt, stored_form, wrap
-from pgm.factors.variable import Name, State, Variable, as_mapping, as_names
+from pgm.factors.variable import Name, Names, State, Variable, as_mapping, as_names, is_mapping
 from pgm.models import markov
+from pgm.models.adjustment import Adjustment, smallest_adjustment_set
 from pgm.models.conditional import Table, conditional_factor, implied_states
 from pgm.models.gates import Gate, Rule
+from pgm.models.identification import Estimand, identify
 from pgm.models.model import Edges, Graph, Model, StatesByName, edge_list
 from pgm.models.structure import Claim, Structure
 from pgm.models.undirected import MRF, FactorGraph, U, convert
@@ -186,6 +188,38 @@ class DGM(Model):
                 certain[variable.index(state)] = 1.0
                 result._keep(adopt((variable,), certain))
         return result
+
+    def check_adjustment(self, x: Names, y: Names, given: Names = None) -> Adjustment:
+        """Whether adjusting for the variables `given` yields the effect of x on y, and why."""
+        return Adjustment(self.structure, self.claim(x, y, given))
+
+    def adjustment_set(self, x: Names, y: Names, hidden: Names = None) -> list[Name] | None:
+        """The fewest variables to adjust for, or None if none will do.
+
+        `hidden` ones cannot be used. By default they are those that no row showed in a fit.
+        """
+        return smallest_adjustment_set(self.structure, self.claim(x, y), self._hidden(hidden))
+
+    def effect_formula(self, y: Names, do: Names, given: Names = None, hidden: Names = None) -> str:
+        """P(y | do, given) in terms of the observable variables, or else `Unidentifiable`.
+
+        It needs only the graph.
+        """
+        return str(self.estimand(y, do, given, hidden))
+
+    def estimand(self, y: Names, do: Names, given: Names, hidden: Names) -> Estimand:
+        if do is None or not as_names(list(do) if is_mapping(do) else do):
+            raise InvalidQuestion("an effect needs at least one variable to intervene on")
+        causes, outcomes, conditions = self.claim(list(do) if is_mapping(do) else do, y, given)
+        unseen = self._hidden(hidden)
+        if both := [name for name in (*causes, *outcomes, *conditions) if name in unseen]:
+            raise InvalidQuestion(f"{listing(both)} cannot be both hidden and part of the effect")
+        return identify(self.structure, outcomes, causes, conditions, unseen)
+
+    def _hidden(self, hidden: Names) -> set[Name]:
+        names = as_names(list(getattr(self.report, "hidden", ())) if hidden is None else hidden)
+        self.check_known(names)
+        return set(names)
 
     def to_mrf(self) -> MRF:
         """The MRF of the same tables.

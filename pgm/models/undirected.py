@@ -95,13 +95,15 @@ class Undirected(Model):
             if self._may_have_blocks:
                 self._factors, self._may_have_blocks = list(self.factors), False
             place = self._place_of(factor)
-            own = cast("Factor", self._factors[place]).variables
+            old = cast("Factor", self._factors[place])
+            own = old.variables
             axes = (
                 tuple(map(self._variables.__getitem__, as_names(factor)))
                 if isinstance(factor, list)
                 else own
             )
-            self._factors[place] = _replacement(own, axes, table, in_logs, self._variables)
+            new = _replacement(own, axes, table, in_logs, self._variables)
+            self._factors[place] = new.named((isinstance(table, Factor) and table.name) or old.name)
             self._views = {}
 
     def set_tables(self, scopes: Any, tables: ArrayLike, *, in_logs: bool = False) -> None:

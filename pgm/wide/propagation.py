@@ -143,6 +143,19 @@ class Propagation:
         )
         return normalised(logs, np.diff(graph.stored.starts[:-1]), in_logs=True)
 
+    def log_messages(self, edges: list[int]) -> Floats:
+        """A row for each of these edges of one variable."""
+        starts = self._loopy.graph.edge_starts
+        return np.array([self._state.messages[starts[each] : starts[each + 1]] for each in edges])
+
+    def log_belief(self, variable: int, but: list[int]) -> Floats:
+        """Without the messages along some of its edges."""
+        states = slice(*self._loopy.graph.state_starts[variable : variable + 2])
+        totals, messages = self._state.totals[states], self.log_messages(but)
+        is_zero = messages == -np.inf
+        rest = totals - np.where(is_zero, 0.0, messages).sum(axis=0)
+        return np.where(self._state.n_zeros[states] > is_zero.sum(axis=0), -np.inf, rest)
+
     def probabilities(self) -> Floats:
         graph = self._loopy.graph
         totals = np.maximum(np.add.reduceat(self.beliefs, graph.state_starts[:-1]), 1.0)

@@ -1,7 +1,5 @@
 """Ask a model for marginals, a joint, the argmax or the probability of the evidence."""
 
-import json
-import math
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
@@ -12,6 +10,7 @@ from typing import Any
 from pgm.cli import options
 from pgm.cli.csv_output import answer_rows
 from pgm.cli.explanations import shown
+from pgm.cli.json_output import as_json
 from pgm.errors import InvalidQuestion
 from pgm.factors.display import columns, number_text
 from pgm.factors.factor import Factor, stored_form
@@ -33,6 +32,12 @@ def configure(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="for the answers to --rows (default: standard output)",
     )
+    parser.add_argument(
+        "--hidden",
+        action="append",
+        metavar="NAME",
+        help="with --do: answer from the other variables' distribution alone; repeatable",
+    )
     options.add_cases(parser)
     options.add_methods(parser)
 
@@ -48,6 +53,13 @@ def add_questions(parser: ArgumentParser) -> Any:
         help="the variables asked about (default: all)",
     )
     options.add_evidence(parser)
+    parser.add_argument(
+        "--do",
+        action="append",
+        default=[],
+        metavar="NAME=STATE",
+        help="an intervention; repeatable",
+    )
     parser.set_defaults(question="marginals")
     choice = parser.add_mutually_exclusive_group()
     for flag, question, meaning in [
@@ -75,6 +87,8 @@ def add_questions(parser: ArgumentParser) -> Any:
 
 
 def run(arguments: Namespace) -> int:
+    if arguments.hidden:
+        return _effect(arguments)
     if (arguments.question != "argmax" or arguments.rows) and arguments.method != "monte-carlo":
         options.refuse(
             arguments,
@@ -142,17 +156,35 @@ def run(arguments: Namespace) -> int:
     if arguments.method != "exact":
         data |= {"method": arguments.method, "report": asdict(engine.report)}
         text += f"\n{arguments.method}: {repr(engine.report).strip('<>')}"
-    print(json.dumps(_without_infinities(data), indent=2) if arguments.json else text)
+    print(as_json(data) if arguments.json else text)
     return status
 
 
-def _without_infinities(data: Any) -> Any:
-    """JSON has none, so they are null."""
-    if isinstance(data, dict):
-        return {key: _without_infinities(value) for key, value in data.items()}
-    if isinstance(data, list | tuple):
-        return list(map(_without_infinities, data))
-    return None if isinstance(data, float) and not math.isfinite(data) else data
+def _effect(arguments: Namespace) -> int:
+    others = ["rows", "output", "top", "time_limit", "evidence", *options.CASE_OPTIONS]
+    options.refuse(arguments, others, "does not go with --hidden")
+    is_plain = arguments.method == "exact" and not (arguments.rank or arguments.likelihood)
+    is_joint = arguments.question == "marginal" or (
+        arguments.question == "marginals" and len(arguments.names) == 1
+    )
+    if not (is_plain and is_joint and arguments.do and arguments.names):
+        raise InvalidQuestion(
+            "--hidden goes with --do, any --given, and one name or --joint, by the exact method"
+        )
+    typed = options.Typed(arguments, intervenes=False)
+    effect = typed.engine().effect(
+        typed.names(arguments.names),
+        typed.findings(arguments.do),
+        typed.findings(arguments.given),
+        hidden=typed.names(arguments.hidden),
+    )
+    data, text = _joint(effect)
+    print(
+        as_json({**data, "formula": effect.formula})
+        if arguments.json
+        else f"{effect.formula}\n{text}"
+    )
+    return 0
 
 
 def _entries(factor: Factor) -> list[str]:

@@ -1,5 +1,6 @@
 """Running a plan's forward sweep on an array library, in a user's own semiring."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from pgm.engine.conditioned import ConditionedModel
 from pgm.engine.planning.plan import BYTES, Plan
 from pgm.engine.semirings import Semiring
 from pgm.limits import Limits
+from pgm.runtime.ragged import Floats
 
 
 def check_room_on_arrays(plan: Plan, limits: Limits, entry_bytes: float = BYTES) -> None:
@@ -20,23 +22,29 @@ def check_room_on_arrays(plan: Plan, limits: Limits, entry_bytes: float = BYTES)
     limits.check_bytes(entry_bytes * n_entries, "this elimination", "or try another order")
 
 
+def input_logs(plan: Plan, model: ConditionedModel) -> Callable[[int], Floats]:
+    """From the number of one of the plan's inputs, to a copy of its logs."""
+    inputs = plan.inputs
+    logs, starts = model.logs_for(inputs)
+
+    def logs_of(table: int) -> Floats:
+        axes = slice(inputs.scopes.starts[table], inputs.scopes.starts[table + 1])
+        shape, strides = plan.task.sizes[inputs.scopes.items[axes]], inputs.strides[axes]
+        return as_strided(logs[starts[table] :], shape, strides * logs.itemsize).copy()
+
+    return logs_of
+
+
 def run_on_arrays(plan: Plan, model: ConditionedModel, semiring: Semiring) -> NDArray[Any]:
     """The logs of the result of a plan, in any semiring."""
-    sizes, inputs = plan.task.sizes, plan.inputs
-    logs, starts = model.logs_for(inputs)
-    scopes = plan.steps.scopes.tolist()
+    logs_of, scopes = input_logs(plan, model), plan.steps.scopes.tolist()
     scopes[plan.root] = plan.task.kept.tolist()
     tables: dict[int, arrays.Labelled] = {}
 
     def take(table: int) -> arrays.Labelled:
         if table >= plan.n_inputs:
             return tables.pop(table)
-        strides = (
-            inputs.strides[inputs.scopes.starts[table] : inputs.scopes.starts[table + 1]]
-            * logs.itemsize
-        )
-        view = as_strided(logs[starts[table] :], sizes[scopes[table]], strides)
-        return arrays.Labelled(np.asarray(semiring.from_log(view.copy())), scopes[table])
+        return arrays.Labelled(np.asarray(semiring.from_log(logs_of(table))), scopes[table])
 
     operands = zip(plan.steps.left, plan.steps.right, strict=True)
     for table, (left, right) in enumerate(operands, plan.n_inputs):

@@ -90,7 +90,7 @@ class Network:
         expansion = factor.expansion.as_kept()
         numbers = [self.numbers[variable.name] for variable in factor.variables]
         *earlier, last = expansion.pieces
-        label = factor.variables[-1].name if self.is_directed else f"f{tables.count}"
+        label = factor.variables[-1].name if self.is_directed else factor.name or f"f{tables.count}"
         for place, size in enumerate(expansion.helper_sizes, 1):
             numbers.append(len(self.variables))
             self.variables.append(like(_helper_of_size(size), f"{label}[:{place}]"))
@@ -107,12 +107,16 @@ class Network:
         if not (wanted := {id(each.factor) for each in filter(is_wanted, self.expanded.values())}):
             return self
         tables = [
-            wrap(each.variables, *stored_form(each))
+            wrap(each.variables, *stored_form(each)).named(each.name)
             if isinstance(each, Factor) and id(each) in wanted
             else each
             for each in self.snapshot.tables
         ]
         return Network(self.snapshot._replace(tables=tables))
+
+    @cached_property
+    def with_modest_gates_written_out(self) -> "Network":
+        return self.written_out(lambda each: math.prod(each.expansion.sizes) <= 2**20)
 
     @cached_property
     def without_noisy_helpers(self) -> "Network":
@@ -123,7 +127,7 @@ class Network:
         """The same graph with other numbers, which need not be conditional tables."""
         other = copy.copy(self)
         other.stored, other.is_directed = stored, False
-        for name in ("tables_with_zeros", "without_noisy_helpers"):
+        for name in ("tables_with_zeros", "without_noisy_helpers", "with_modest_gates_written_out"):
             vars(other).pop(name, None)
         return other
 
@@ -159,6 +163,19 @@ class Network:
     def visible_scope(self, factor: int) -> list[int]:
         """As the user sees it, with all its variables and no helper."""
         return self.expanded[factor].own if factor in self.expanded else self.scopes[factor]
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """Of each table: its factor's name, or else f and that factor's position."""
+        names: list[str | None] = []
+        for each in self.snapshot.tables:
+            names += [each.name] if isinstance(each, Factor) else [None] * len(each.scopes)
+        labels = [name or f"f{number}" for number, name in enumerate(names)]
+        labels += ["ones"] * (self.n_tables - len(labels))
+        for number, expanded in self.expanded.items():
+            for table in expanded.tables:
+                labels[table] = labels[number]
+        return labels
 
     @cached_property
     def shapes(self) -> list[tuple[int, ...]]:

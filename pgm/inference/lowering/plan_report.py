@@ -1,21 +1,22 @@
-"""A plan in the user's names, written as a textbook writes an elimination."""
+"""A plan in the user's names."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
-from pgm.engine.inputs import PER_RUN, UNIT, Inputs
+from pgm.engine.inputs import Inputs
 from pgm.engine.planning.following import along_tree_of
 from pgm.engine.planning.plan import Plan
 from pgm.engine.planning.search import Forward
 from pgm.engine.task import Task
 from pgm.factors.display import as_html
 from pgm.factors.variable import Name
+from pgm.inference.lowering.cliques import induced_graph, junction_tree
+from pgm.inference.lowering.equations import Equations
 from pgm.inference.lowering.network import Network
 from pgm.limits import bytes_text
+from pgm.models.model import Graph
 
 _MOST_LINES = 200
-_MOST_TERMS = 12
 
 
 class PlanReport:
@@ -55,7 +56,28 @@ class PlanReport:
     @property
     def steps(self) -> list[str]:
         """The forward sweep, as one equation for each elimination and then the result."""
-        return list(self._equations())
+        return list(Equations(self._network, self._plan))
+
+    @cached_property
+    def induced_graph(self) -> Graph:
+        """A networkx graph of the free variables, joined where they meet in a table.
+
+        An edge's `fill` says that only the elimination joins them. A node's `turn` counts from one,
+        and is None if it is kept.
+        """
+        plan, named = self._plan, self._network.named
+        scopes = plan.inputs.scopes.tolist()[: plan.inputs.n_active]
+        return induced_graph(
+            list(map(named, scopes)), named(plan.forward.order), named(plan.task.kept)
+        )
+
+    @cached_property
+    def junction_tree(self) -> Graph:
+        """A networkx tree of that graph's largest cliques, as frozensets.
+
+        An edge's `separator` is what its ends share.
+        """
+        return junction_tree(self.induced_graph)
 
     def tree_for(self, network: Network, task: Task, inputs: Inputs) -> Forward | None:
         """This plan's tree for a task on a model of the same graph, if it has the task's tables."""
@@ -82,7 +104,7 @@ class PlanReport:
             )
         if plan.recomputes:
             lines.append("Recomputed: the reverse sweep makes some tables again, to save memory")
-        equations = list(islice(self._equations(), _MOST_LINES + 1))
+        equations = list(islice(Equations(self._network, self._plan), _MOST_LINES + 1))
         lines += [
             f"{number:3}. {equation}" for number, equation in enumerate(equations[:_MOST_LINES], 1)
         ]
@@ -98,60 +120,3 @@ class PlanReport:
 
     def _repr_html_(self) -> str:
         return as_html(repr(self))
-
-    def _equations(self) -> Iterator[str]:
-        """Steps that only multiply are folded into the step that takes their product."""
-        plan = self._plan
-        steps, costs = plan.forward.steps, plan.forward.costs
-        scopes = steps.scopes.tolist()
-        products: dict[int, list[int]] = {}
-        terms: dict[int, str] = {}
-        pairs = zip(steps.left.tolist(), steps.right.tolist(), strict=True)
-        for table, operands in enumerate(pairs, plan.n_inputs):
-            parts = [
-                part
-                for operand in operands
-                for part in products.pop(operand, [operand])
-                if part != UNIT
-            ]
-            dropped = sorted({*scopes[operands[0]], *scopes[operands[1]]} - {*scopes[table]})
-            if not dropped and table != plan.root:
-                products[table] = parts
-                continue
-            written = [terms.get(part) or self._input(part) for part in sorted(parts)[:_MOST_TERMS]]
-            product = " ".join(written) + (
-                f" ... ({len(parts):,} tables)" if len(parts) > _MOST_TERMS else ""
-            )
-            label = "result" if table == plan.root else f"t{len(terms) + 1}"
-            terms[table] = (
-                f"{label}({self._names(sorted(scopes[table]))})" if scopes[table] else label
-            )
-            if dropped:
-                operation = plan.task.operators[plan.task.stages[dropped[0]]]
-                product = f"{operation} over {self._names(dropped)} of {product}"
-            entries = int(costs.entries[table])
-            yield (
-                f"{terms[table]} = {product or 1}   [{entries:,} "
-                f"{'entry' if entries == 1 else 'entries'}]"
-            )
-
-    def _input(self, table: int) -> str:
-        inputs = self._plan.inputs
-        source = inputs.sources[table]
-        if source < 0:
-            name = self._names([inputs.scopes.items[inputs.scopes.starts[table]]])
-            return f"{'likelihood' if source == PER_RUN else 'ones'}({name})"
-        scope = self._network.scopes[source]
-        if not self._network.is_directed:
-            return f"f{source}({self._names(scope)})"
-        return f"P({self._names(scope[-1:])}{' | ' if scope[1:] else ''}{self._names(scope[:-1])})"
-
-    def _names(self, numbers: list[int]) -> str:
-        variables = self._network.variables
-        return ", ".join(
-            f"{variables[each].name}{'=seen' if each in self._observed else ''}" for each in numbers
-        )
-
-    @cached_property
-    def _observed(self) -> set[int]:
-        return set(self._plan.task.observed.tolist())

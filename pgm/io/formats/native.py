@@ -116,14 +116,15 @@ class GraphReader:
         for number, entry in enumerate(factors):
             with self._reader.at(f"factors[{number}]"):
                 scope = _variables(known, labels_in(entry["variables"]))
-                tables.append(self._factor(entry, checked_variables(scope), document["version"]))
+                factor = self._factor(entry, checked_variables(scope), document["version"])
+                tables.append(factor.named(entry.get("name")))
         with self._reader.at("links"):
             scopes = [tuple(labels_in(link)) for link in links]
             net.check_known(name for scope in scopes for name in scope)
         return convert(net, MRF if document["kind"] == "mrf" else FactorGraph, tables, scopes)
 
     def _factor(self, entry: dict[str, Any], scope: tuple[Variable, ...], version: int) -> Factor:
-        check_keys(entry, ["variables", *_KINDS_OF_FACTOR])
+        check_keys(entry, ["name", "variables", *_KINDS_OF_FACTOR])
         if len(entry.keys() & _KINDS_OF_FACTOR) != 1:
             raise InvalidModel(f"give just one of {listing(_KINDS_OF_FACTOR)}")
         if "constraint" in entry:
@@ -202,7 +203,8 @@ def holds_labels_of(model: Model) -> bool:
 
 
 def _contents(factor: Factor) -> dict[str, Any]:
-    return (isinstance(factor, Structured) and rule_entry(factor)) or _numbers(factor)
+    contents = (isinstance(factor, Structured) and rule_entry(factor)) or _numbers(factor)
+    return {"name": factor.name, **contents} if factor.name else contents
 
 
 def _numbers(table: Factor) -> dict[str, Any]:
