@@ -47,6 +47,9 @@ _HOMES = {
     "io.corpora": ["load_corpus"],
     "io.files": ["load", "save"],
     "io.formats.uai": ["load_evidence"],
+    "learn.classifier": ["Classifier"],
+    "learn.structure.learning": ["learn_network", "structure_score"],
+    "models.markov": ["Difference"],
     "learn.fitting": ["fit"],
     "learn.significance": ["GTest", "g_test", "g_tests"],
     "models.dgm": ["DGM"],
@@ -62,6 +65,7 @@ _HOMES = {
         "Precision",
         "Marginals",
         "SearchReport",
+        "StructureReport",
         "Tightening",
     ],
     "taggers.evaluation": ["Evaluation"],
@@ -120,10 +124,13 @@ if TYPE_CHECKING:
     from pgm.io.files import load as load
     from pgm.io.files import save as save
     from pgm.io.formats.uai import load_evidence as load_evidence
+    from pgm.learn.classifier import Classifier as Classifier
     from pgm.learn.fitting import fit as fit
     from pgm.learn.significance import GTest as GTest
     from pgm.learn.significance import g_test as g_test
     from pgm.learn.significance import g_tests as g_tests
+    from pgm.learn.structure.learning import learn_network as learn_network
+    from pgm.learn.structure.learning import structure_score as structure_score
     from pgm.models.adjustment import Adjustment as Adjustment
     from pgm.models.dgm import DGM as DGM
     from pgm.models.gates import And as And
@@ -132,6 +139,7 @@ if TYPE_CHECKING:
     from pgm.models.gates import NoisyMax as NoisyMax
     from pgm.models.gates import NoisyOr as NoisyOr
     from pgm.models.gates import Or as Or
+    from pgm.models.markov import Difference as Difference
     from pgm.models.separation import Separation as Separation
     from pgm.models.undirected import MRF as MRF
     from pgm.models.undirected import FactorGraph as FactorGraph
@@ -143,6 +151,7 @@ if TYPE_CHECKING:
     from pgm.results import Marginals as Marginals
     from pgm.results import Precision as Precision
     from pgm.results import SearchReport as SearchReport
+    from pgm.results import StructureReport as StructureReport
     from pgm.results import Tightening as Tightening
     from pgm.taggers.evaluation import Evaluation as Evaluation
     from pgm.taggers.hmm_tagger import HMMTagger as HMMTagger

@@ -66,6 +66,7 @@ _PACKAGES = {
     "draw": '"pygraphviz>=2"',
     "torch": "torch",
     "dask": '"dask[distributed]"',
+    "pandas": "pandas",
     "sklearn": "scikit-learn",
 }
 

@@ -1,6 +1,6 @@
 """What questions and fits return."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from operator import is_
@@ -9,9 +9,10 @@ from typing import Any, Generic, TypeAlias, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from pgm.errors import TooLarge, listing
+from pgm.errors import InvalidQuestion, TooLarge, listing
 from pgm.factors.factor import Factor
-from pgm.factors.variable import Name, State
+from pgm.factors.frames import pandas, states_of
+from pgm.factors.variable import Name, State, Variable
 from pgm.runtime.ragged import Floats
 
 A = TypeVar("A")
@@ -144,6 +145,27 @@ class FitReport:
         return f"<{outcome} in {iterations}{objective}{hidden}{marks}>"
 
 
+@dataclass(frozen=True)
+class StructureReport:
+    """How learning a graph went. `fit` is the report of its tables.
+
+    `reversible` has the arcs whose direction the data cannot tell, and `left_out` the reason for
+    each column that is no variable. After a bootstrap, `confidence` has for each arc the share of
+    resamples whose graph joins its ends.
+    """
+
+    score: float
+    reversible: tuple[tuple[Name, Name], ...]
+    left_out: dict[Name, str]
+    confidence: dict[tuple[Name, Name], float]
+    fit: FitReport
+
+    def __repr__(self) -> str:
+        n_arcs = f"{len(self.reversible):,} arc{'s' * (len(self.reversible) != 1)}"
+        left_out = f"; left out: {listing(self.left_out)}" if self.left_out else ""
+        return f"<a score of {self.score:.8g}; the data cannot direct {n_arcs}{left_out}>"
+
+
 class _ByName(dict[Name, A]):
     """Its values may be views of one array, which then need not be put together again."""
 
@@ -172,6 +194,16 @@ class Marginals(_ByName[Factor]):
         """Variables x states, in this dict's order. Zeros pad a variable that has fewer states."""
         return self._as_one((each.values for each in self.values()), ())
 
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each variable and state, and any `errors` as a column."""
+        columns = {"probability": [each.values for each in self.values()]}
+        if self.errors is not None:
+            columns["error"] = [self.errors[name] for name in self]
+        index = states_of([each.variables[0] for each in self.values()])
+        return pandas().DataFrame(
+            {key: np.concatenate([[], *own]) for key, own in columns.items()}, index
+        )
+
 
 class FactorMarginals(list[Factor]):
     """A list with the posterior of each factor's variables.
@@ -191,12 +223,18 @@ class BatchMarginals(_ByName[Floats]):
     """
 
     impossible: list[int]
+    variables: Mapping[Name, Variable]
     reports: list[Diagnostics] | None = None
     errors: dict[Name, Floats] | None = None
 
     def to_array(self) -> Floats:
         """Rows x variables x states. Zeros pad a variable that has fewer states."""
         return self._as_one(self.values(), (0,)).swapaxes(0, 1)
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a column for each variable and state."""
+        table = np.hstack(list(self.values())) if self else None
+        return pandas().DataFrame(table, columns=states_of([self.variables[name] for name in self]))
 
 
 def _padded(tables: list[Floats], leading: tuple[int, ...]) -> Floats:
@@ -257,6 +295,15 @@ class Explanation(Generic[A, S]):
         """In a batch, the numbers of the rows or sequences that have no assignment."""
         numbers: list[int] = np.flatnonzero(np.asarray(self.log_score) == -np.inf).tolist()
         return numbers
+
+    def to_frame(self) -> Any:
+        """A graph's assignment as a pandas frame of cases, with a row for each of a batch's."""
+        if not isinstance(self.assignment, dict):
+            raise InvalidQuestion("a chain's assignment is one column: use pandas.Series on it")
+        is_batch = np.ndim(cast("Any", self.log_score))
+        columns = {name: own if is_batch else [own] for name, own in self.assignment.items()}
+        frame = pandas().DataFrame(dict(enumerate(columns.values())))
+        return frame.set_axis(pandas().Index(list(columns), tupleize_cols=False), axis=1)
 
     def __getstate__(self) -> dict[str, Any]:
         """The model stays behind, so the probability is worked out now."""

@@ -26,6 +26,7 @@ WORK = {
         [*_EXACT, *_SEARCH],
     ),
     "approximate": ("inference.loopy_bp inference.monte_carlo", [*_EXACT, "wide"]),
+    "learning": ("learn.structure.learning", [*_EXACT, "learn.structure"]),
     "chains": ("chains.hmm", _CHAINS),
     "taggers": ("chains.hmm taggers.loglinear", [*_CHAINS, "taggers"]),
 }
@@ -36,8 +37,9 @@ def warm(work: str | Iterable[str] | None = None, *, n_jobs: int | None = None) 
     """Compile and load every kernel now, so that no later call waits for one.
 
     `work` narrows that to one or more of "exact" (questions, batches and fitting of graphs),
-    "approximate", "chains" (HMMs and `pgm.nn` too) and "taggers". What the cache lacks is compiled
-    by up to `n_jobs` processes, by default one a core, all of which end before this returns.
+    "approximate", "learning" (of graphs), "chains" (HMMs and `pgm.nn` too) and "taggers". What the
+    cache lacks is compiled by up to `n_jobs` processes, by default one a core, all of which end
+    before this returns.
     """
     kernels, n_processes = kernels_for(work), checked_jobs(n_jobs) or n_cores()
     if IS_DISABLED:

@@ -74,3 +74,10 @@ def _check_spelling(others: list[Any], absent: list[Name]) -> None:
                 f"{unknown_variable(heading, absent)} Correct the heading, "
                 "or leave it out with ignore= (--ignore)"
             )
+
+
+def names_among(headings: Sequence[Any]) -> list[Name]:
+    """Where no model says which columns are variables, all are that could be."""
+    return [
+        each for each in headings if each != "" and not _WEIGHT_HEADING.fullmatch(str(each).strip())
+    ]

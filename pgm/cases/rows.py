@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from pgm.cases.columns import WEIGHT_HEADINGS, ColumnRoles, layout_of
+from pgm.cases.columns import WEIGHT_HEADINGS, ColumnRoles, layout_of, names_among
 from pgm.cases.formulas import guarded, unguarded
 from pgm.cases.frames import Frame
 from pgm.cases.sheets import RowBlock, Sheet
@@ -25,6 +25,7 @@ from pgm.errors import (
     warn_caller,
 )
 from pgm.factors.coding import Column, Marks, Missing, encode
+from pgm.factors.intervals import number_in
 from pgm.factors.spelling import folded
 from pgm.factors.variable import (
     Name,
@@ -112,21 +113,22 @@ class Cases:
     def of_rows(self, rows: slice | Ints) -> "Cases":
         n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return Cases(
-            n_rows, self.variables, columns, None if self.weights is None else self.weights[rows]
-        )
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, n_rows=n_rows, columns=columns, weights=weights)
 
 
 def read_cases(
-    rows: Rows, declared: Declared, reading: Reading, may_have_others: bool = False
+    rows: Rows, declared: Declared | None, reading: Reading, may_have_others: bool = False
 ) -> Cases:
     """A file or a frame may have columns that are no variables.
 
-    Dicts may not, unless this says so.
+    Dicts may not, unless this says so. If nothing is `declared`, the cases are *raw*: every column
+    is a variable, with a state for each of its values.
     """
     if isinstance(rows, Cases):
         return rows
-    declared = with_states(declared, reading.states)
+    if declared is not None:
+        declared = with_states(declared, reading.states)
     if isinstance(rows, str | os.PathLike):
         cases = CaseFile(rows, declared, reading).whole()
     else:
@@ -153,6 +155,10 @@ def with_states(declared: Declared, states: States) -> Declared:
             raise InvalidModel(f"{name!r} has the states {listing(known.states)} already")
         result[name] = variable
     return result
+
+
+def _every_column(headings: list[Any], reading: Reading) -> Declared:
+    return with_states(dict.fromkeys(names_among(headings)), reading.states)
 
 
 class _CaseCollector:
@@ -186,11 +192,11 @@ class _CaseCollector:
         if self._layout.weights is not None:
             self._weights.append(_checked_weights(column(self._layout.weights), place))
 
-    def finished(self, n_rows: int) -> Cases:
+    def finished(self, n_rows: int, is_raw: bool) -> Cases:
         variables, columns = {}, {}
         for name in self._layout.places:
             if name in self.undeclared:
-                variables[name], columns[name] = self.undeclared[name].finished()
+                variables[name], columns[name] = self.undeclared[name].finished(is_raw)
             else:
                 variables[name] = self._known[name]
                 columns[name] = np.concatenate(self._coded.pop(name))
@@ -216,12 +222,15 @@ def _cell(place: Callable[[int], str], name: Name, row: int) -> str:
 class CaseFile:
     """A CSV file whose columns are matched to variables. It is read once, so it may be a pipe."""
 
-    def __init__(self, path: FilePath, declared: Declared, reading: Reading) -> None:
+    def __init__(self, path: FilePath, declared: Declared | None, reading: Reading) -> None:
         is_line_number = isinstance(reading.header, Integral) and reading.header > 0
         if reading.header is not None and not is_line_number:
             raise InvalidQuestion(f"header is the number of a line, from 1, not {reading.header!r}")
         expected = [*WEIGHT_HEADINGS, "IDnum", reading.weights_heading, *reading.ignored]
         self.sheet = Sheet(path, declared, expected, reading.encoding, reading.header)
+        self._is_raw = declared is None
+        if declared is None:
+            declared = _every_column(self.sheet.headings, reading)
         try:
             self.layout = layout_of(
                 self.sheet.headings, declared, reading.ignored, reading.weights_heading, True
@@ -235,6 +244,8 @@ class CaseFile:
         undeclared = (
             each for name, each in cases.variables.items() if self._declared[name] is None
         )
+        if self._is_raw:  # where 2 and 2.0 become one state
+            undeclared = (each for each in undeclared if None in map(number_in, each.states))
         warn_of_lookalikes(self.sheet.name, undeclared)
         return _with_listed_weights(cases, self._reading, Frame({}))
 
@@ -244,7 +255,7 @@ class CaseFile:
         for block in blocks:
             self._extend(columns, block)
             n_rows += len(block.lines)
-        return columns.finished(n_rows)
+        return columns.finished(n_rows, self._is_raw)
 
     def _extend(self, columns: _CaseCollector, block: RowBlock) -> None:
         try:
@@ -254,13 +265,16 @@ class CaseFile:
 
 
 def _from_memory(
-    frame: Frame, declared: Declared, reading: Reading, may_have_others: bool
+    frame: Frame, declared: Declared | None, reading: Reading, may_have_others: bool
 ) -> Cases:
     if reading.encoding is not None or reading.header is not None:
         raise InvalidQuestion(
             "encoding and header are for reading a file, but these cases are in memory"
         )
-    may_have_others = may_have_others or frame.may_have_others
+    if is_raw := declared is None:
+        declared = _every_column(frame.headings, reading)
+    assert declared is not None
+    may_have_others = may_have_others or frame.may_have_others or is_raw
     layout = layout_of(
         frame.headings, declared, reading.ignored, reading.weights_heading, may_have_others
     )
@@ -268,7 +282,7 @@ def _from_memory(
     for name, column in columns.undeclared.items():
         column.declare_from(frame.dtype(layout.places[name]))
     columns.extend(frame.column, "row {}".format)
-    cases = columns.finished(frame.n_rows or 0)
+    cases = columns.finished(frame.n_rows or 0, is_raw)
     if frame.is_pandas and reading.missing is None:
         _warn_of_lost_states(cases)
     return _with_listed_weights(cases, reading, frame)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from pgm.cases.header import HeaderSearch
 from pgm.cases.text import FilePath, decoded, opened
+from pgm.cases.unnamed import any_header
 from pgm.errors import FormatError
 from pgm.factors.variable import Name, Variable
 from pgm.tuning import TUNING
@@ -36,7 +37,7 @@ class Sheet:
     def __init__(
         self,
         path: FilePath,
-        declared: Mapping[Name, Variable | None],
+        declared: Mapping[Name, Variable | None] | None,
         expected: Collection[Any],
         encoding: str | None,
         header_line: int | None,
@@ -44,9 +45,12 @@ class Sheet:
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
         self.name = os.fspath(path)
         self._unread, self._top = _lines(self.name, encoding), list[str]()
-        search = HeaderSearch(self.name, self._lines_from, declared, expected)
-        self._header = header = search.found() if header_line is None else search.at(header_line)
-        self.headings = header.headings
+        if declared is None:
+            header = any_header(self.name, self._lines_from, header_line)
+        else:
+            search = HeaderSearch(self.name, self._lines_from, declared, expected)
+            header = search.found() if header_line is None else search.at(header_line)
+        self._header, self.headings = header, header.headings
         self._keeps_empty_rows = None not in header.names and header.separator != " "
 
     def _lines_from(self, first: int) -> Iterator[str]:

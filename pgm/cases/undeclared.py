@@ -54,14 +54,16 @@ class UndeclaredColumn:
         )
         return sorted(self._marks.usual.intersection(texts) - {""})
 
-    def finished(self) -> tuple[Variable, Ints]:
-        """The variable, and each row's position."""
+    def finished(self, is_raw: bool) -> tuple[Variable, Ints]:
+        """The variable, and each row's position. A raw column may be empty or hold measurements."""
         numbers = np.concatenate(self._blocks)
         states = {
             cell: self._state(cell)
             for cell in self._categories or self._numbers
             if not self._is_gap(cell)
         }
+        if not states and is_raw:
+            return Variable(self._name, 1), np.ones_like(numbers)
         if not states:
             raise InvalidModel(
                 f"the column {self._name!r} is empty, so it does not tell that variable's states"
@@ -70,7 +72,8 @@ class UndeclaredColumn:
             distinct = list(dict.fromkeys(states.values()))
         else:
             distinct = list(dict.fromkeys(states[cell] for cell in sorted(states, key=_sort_key)))
-            self._check_discrete(distinct, len(numbers))
+            if not is_raw:
+                self._check_discrete(distinct, len(numbers))
         variable = Variable(self._name, distinct)
         positions = [
             variable.positions[states[cell]] if cell in states else variable.size
@@ -114,6 +117,8 @@ def _is_interval(cell: State) -> bool:
 
 def _sort_key(cell: State) -> tuple[bool, Any, str]:
     """Numbers and bins by value, and then text in any letter case."""
+    if type(cell) is float and abs(cell) < 2**53:
+        return False, cell, ""
     key = (
         float(cell.left)
         if _is_interval(cell) and isinstance(cell.left, int | float | np.number)

@@ -63,7 +63,8 @@ def draw_model(
             look = looks.setdefault(name, {})
             if not (markup := look.get("markup", text(name))).startswith("<TABLE"):
                 look["markup"] = f'{markup}<BR/><FONT POINT-SIZE="9">{text(rule.title)}</FONT>'
-        return draw_structure(model.structure, looks, verdict)
+        confidence = getattr(model.report, "confidence", None)
+        return draw_structure(model.structure, looks, verdict, confidence=confidence)
     squares = dict.fromkeys(range(len(model.structure.scopes) * isinstance(model, FactorGraph)), "")
     for number, factor in enumerate(model.factors):
         if factor.name or isinstance(factor, Structured):
@@ -81,6 +82,7 @@ def draw_structure(
     looks: Looks,
     verdict: Separation | None,
     squares: Mapping[int, str] | None = None,
+    confidence: Mapping[tuple[Name, Name], float] | None = None,
 ) -> Picture:
     """`squares` has the numbers of the scopes that are drawn as factors, with any titles."""
     squares = squares or {}
@@ -130,8 +132,14 @@ def draw_structure(
         picture.add_node(
             f"f{number}", text(title) if title else "", **(_NAMED if title else _SQUARE)
         )
+    widths = {
+        (keys[a], keys[b]): {"penwidth": round(0.3 + 3 * share, 2)}
+        for (a, b), share in (confidence or {}).items()
+    }
     for tail, head, is_marked in edges:
-        picture.add_edge(tail, head, **(_MARKED if is_marked else {}))
+        picture.add_edge(
+            tail, head, **(_MARKED if is_marked else {}) | widths.get((tail, head), {})
+        )
     return picture
 
 

@@ -166,6 +166,8 @@ def _from_frame(variables: Sequence[Variable], frame: Any, what: str, by_name: b
 def _levels(frame: Any, names: Sequence[Name], what: str) -> tuple[list[Level], np.ndarray]:
     """The levels of its rows and then of its columns, and its entries."""
     frame = frame.to_series() if hasattr(frame, "coords") else frame
+    if hasattr(frame, "iloc") and frame.shape[1:] == (1,) and frame.index.nlevels == len(names):
+        frame = frame.iloc[:, 0]  # its rows have all the labels
     entries = np.asarray(frame)
     if hasattr(frame, "index"):
         indexes = [frame.index, frame.columns] if entries.ndim == 2 else [frame.index]

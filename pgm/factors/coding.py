@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgm.errors import InvalidQuestion, UnknownName, listing
+from pgm.factors.intervals import number_in
 from pgm.factors.spelling import folded, is_missing
 from pgm.factors.variable import Name, State, Variable, as_mapping
 from pgm.runtime.ragged import Bools, Ints
@@ -119,6 +120,13 @@ def encode(
     except TypeError:  # something is not hashable
         positions = np.full(len(column), -1)
     (others,) = (positions < 0).nonzero()
+    if len(others) and (intervals := variable.intervals):
+        numbers = np.array([number_in(column[row]) for row in others.tolist()], np.float64)
+        numbers[np.isin(numbers, [each for each in marks.named if isinstance(each, float)])] = (
+            np.nan
+        )
+        positions[others] = intervals.positions(numbers)
+        others = others[positions[others] < 0]
     found, by_spelling = [], dict[str, int]()
     for row in others.tolist():
         spelling = repr(column[row])

@@ -24,6 +24,7 @@ from pgm.factors.checks import (
 )
 from pgm.factors.display import as_html, as_text, rows_of
 from pgm.factors.expansions import Expansion
+from pgm.factors.frames import table_frame
 from pgm.factors.sparse import read_rows
 from pgm.factors.variable import (
     Name,
@@ -172,6 +173,10 @@ class Factor:
                 strict=True,
             )
         )
+
+    def to_frame(self) -> Any:
+        """A pandas frame, whose columns are the last of several variables. Tables take it back."""
+        return table_frame(self._variables, self.values)
 
     def __mul__(self, other: "Factor | float") -> "Factor":
         if not isinstance(other, Factor | Real):

@@ -3,13 +3,14 @@
 import difflib
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Set, Sized
-from itertools import islice
-from numbers import Integral
+from itertools import islice, pairwise
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from pgm.errors import InvalidModel, InvalidQuestion, TooLarge, UnknownName, listing
+from pgm.factors.intervals import Intervals, intervals_in, labels_between, number_in
 from pgm.factors.spelling import Labels
 
 # A name is a string, an integer or a tuple. Any keeps mappings keyed by one of these acceptable.
@@ -34,6 +35,24 @@ class Variable:
         self._states = _checked_states(self._name, states)
         self._positions: dict[State, int] | None = None
         self._counts: bool | None = None
+
+    @staticmethod
+    def from_edges(name: Name, edges: Iterable[float]) -> "Variable":
+        """Its states are the intervals between rising edges, and a number stands for its own.
+
+        Each holds its lower edge, and the last its upper edge too.
+        """
+        listed = list(edges) if isinstance(edges, Iterable) else [edges]
+        numbers = [float(each) for each in listed if isinstance(each, Real)]
+        if len(numbers) < max(len(listed), 2) or not all(a < b for a, b in pairwise(numbers)):
+            raise InvalidModel(
+                f"the edges of {name!r} must be two or more rising numbers, not {listing(listed)}"
+            )
+        return Variable(name, labels_between(numbers))
+
+    @property
+    def intervals(self) -> Intervals | None:
+        return intervals_in(self._states) if isinstance(self._states[0], str) else None
 
     @property
     def name(self) -> Name:
@@ -67,11 +86,21 @@ class Variable:
         return self._counts
 
     def index(self, state: State) -> int:
-        """A state's position: as it is, or else in another spelling that just one state fits."""
+        """A state's position: as it is, or else in another spelling that just one state fits.
+
+        Among intervals, a number gives the one that holds it.
+        """
         try:
             return (self._positions or self.positions)[state]
         except (KeyError, TypeError):
             found = Labels(self._states).find(state, _ABSENT)
+        if (
+            found is _ABSENT
+            and (intervals := self.intervals)
+            and (number := number_in(state)) is not None
+        ):
+            position = int(intervals.positions(np.array([number]))[0])
+            found = _ABSENT if position < 0 else self._states[position]
         if found is _ABSENT:
             raise UnknownName(
                 f"{self._name!r} has no state {state!r}; its states are {listing(self._states, 30)}"

@@ -15,6 +15,7 @@ from pgm.factors.variable import Names
 from pgm.learn.baum_welch import fit_hmm
 from pgm.learn.cpts import fit_dgm
 from pgm.learn.em import Settings
+from pgm.learn.knowledge import Knowledge
 from pgm.learn.potentials import fit_undirected
 from pgm.learn.starts import hidden_in
 from pgm.limits import MAX_WORK, Memory, read_limits
@@ -33,6 +34,9 @@ def fit(
     lengths: ArrayLike | None = None,
     *,
     pseudocount: float = 0.0,
+    fixed: Any = None,
+    tied: Any = None,
+    prior_weight: float | None = None,
     max_iterations: int = 1000,
     tolerance: float | None = 1e-7,
     seed: int | np.random.Generator | None = 0,
@@ -51,7 +55,9 @@ def fit(
     """A new model fitted to data, with a `report` of how that went. `pseudocount` joins each count.
 
     For a DGM, an MRF or a factor graph, `data` and the options from `missing` to `states` are those
-    of [every table of cases](cases.md).
+    of [every table of cases](cases.md). `fixed` lists tables that stay as they are, and `tied`
+    lists groups that share their numbers. `prior_weight` is how many cases the present tables are
+    worth.
 
     For an HMM it is observations, in which `missing` may name marks for a missing one, and `labels`
     may give positions their state or a list of possible ones. In place of the HMM, the number or
@@ -73,13 +79,16 @@ def fit(
     fitted: Any
     if isinstance(model, Model):
         _refuse("an HMM", lengths=lengths, labels=labels, emissions=emissions)
-        fitted = _fit_graph(
-            model, data, Reading(missing, encoding, header, ignore, weights, states), settings
-        )
+        weight = 0.0 if prior_weight is None else checked_amount(prior_weight, "prior_weight")
+        reading = Reading(missing, encoding, header, ignore, weights, states)
+        fitted = _fit_graph(model, data, reading, settings, Knowledge(fixed, tied, weight))
     else:
         work = None if max_work == MAX_WORK else max_work
         _refuse(
             "a graph",
+            fixed=fixed,
+            tied=tied,
+            prior_weight=prior_weight,
             encoding=encoding,
             header=header,
             ignore=ignore,
@@ -98,10 +107,12 @@ def _refuse(kind: str, **options: Any) -> None:
         raise InvalidQuestion(f"{listing(given)} can only be given for fitting {kind}")
 
 
-def _fit_graph(model: Model, data: Rows, reading: Reading, settings: Settings) -> Model:
+def _fit_graph(
+    model: Model, data: Rows, reading: Reading, settings: Settings, knowledge: Knowledge
+) -> Model:
     declared = with_states(model.declared, reading.states)
     cases = read_cases(data, declared, reading)
-    if not cases.total_weight and not settings.pseudocount:
+    if not cases.total_weight and not settings.pseudocount and not knowledge.prior_weight:
         raise InvalidQuestion("there are no rows to fit to")
     known = {name: variable for name, variable in declared.items() if variable} | cases.variables
     if unknown := [name for name in declared if name not in known]:
@@ -123,9 +134,9 @@ def _fit_graph(model: Model, data: Rows, reading: Reading, settings: Settings) -
         cases = replace(cases, weights=cases.row_weights * is_telling)
     fitted: Model
     if isinstance(model, DGM):
-        fitted, report = fit_dgm(model, variables, cases, settings)
+        fitted, report = fit_dgm(model, variables, cases, settings, knowledge)
     else:
-        fitted, report = fit_undirected(model, variables, cases, settings)
+        fitted, report = fit_undirected(model, variables, cases, settings, knowledge)
     marks = sorted({mark for found in cases.marks.values() for mark in found})
     fitted.report = replace(report, hidden=tuple(hidden_in(cases, declared)), marks=tuple(marks))
     return fitted

@@ -38,9 +38,9 @@ class NoisyGate:
             [each + random.uniform(0.05, 0.1, each.shape) for each in self._own]
         )
 
-    def priors(self, pseudocount: float) -> list[Floats]:
+    def priors(self, pseudocount: float, prior_weight: float) -> list[Floats]:
         return [
-            np.full(own.shape, pseudocount) * free
+            (pseudocount + prior_weight * own) * free
             for own, free in zip(self._own, self._free_rows, strict=True)
         ]
 

@@ -2,7 +2,9 @@
 
 import copy
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -14,6 +16,7 @@ from pgm.factors.variable import Name, Names, State, Variable, as_mapping, as_na
 from pgm.models import markov
 from pgm.models.adjustment import Adjustment, smallest_adjustment_set
 from pgm.models.conditional import Table, conditional_factor, implied_states
+from pgm.models.editing import Draft
 from pgm.models.gates import Gate, Rule
 from pgm.models.identification import Estimand, identify
 from pgm.models.model import Edges, Graph, Model, StatesByName, edge_list
@@ -141,6 +144,70 @@ class DGM(Model):
         if not isinstance(table, Factor):
             self._rules[name] = table
 
+    def table(self, name: Name) -> Factor:
+        """A variable's table, with that variable on the last axis."""
+        self.check_known([name])
+        if name not in self._tables:
+            raise InvalidModel(f"the model has no table for {name!r}; set_table gives it one")
+        return self._tables[name]
+
+    def set_row(self, name: Name, given: Mapping[Name, State], row: Table) -> None:
+        """Replace a variable's distribution for one state of each of its parents."""
+        with self._draft(name) as draft:
+            draft.set_row(name, as_mapping(given, "the parents' states"), row)
+
+    def add_arc(self, parent: Name, child: Name) -> None:
+        """The child's table is the same for each state of its new parent, until it is set."""
+        with self._draft(parent, child) as draft:
+            draft.add_arc(parent, child)
+
+    def remove_arc(self, parent: Name, child: Name, weights: Table | None = None) -> None:
+        """The child's table is averaged over the parent's states: evenly, or by a distribution."""
+        with self._draft(parent, child) as draft:
+            draft.remove_arc(parent, child, weights)
+
+    def reverse_arc(self, parent: Name, child: Name) -> None:
+        """The distribution stays the same, for which both take each other's parents."""
+        with self._draft(parent, child) as draft:
+            draft.reverse_arc(parent, child)
+
+    def remove_variable(self, name: Name) -> None:
+        """Sum a variable out. The others keep their distribution, for which they may gain arcs."""
+        with self._draft(name) as draft:
+            draft.remove_variable(name, self.topological_order())
+
+    def rename_variable(self, name: Name, new: Name) -> None:
+        """Tables and gates stay as they are."""
+        with self._draft(name) as draft:
+            draft.rename_variable(name, new)
+
+    def rename_state(self, name: Name, state: State, new: State) -> None:
+        """Tables and gates stay as they are."""
+        with self._draft(name) as draft:
+            draft.rename_state(name, state, new)
+
+    def remove_state(self, name: Name, state: State) -> None:
+        """Each of the variable's rows is rescaled, and its children lose that state's rows."""
+        with self._draft(name) as draft:
+            draft.remove_state(name, state)
+
+    @contextmanager
+    def _draft(self, *names: Name) -> Iterator[Draft]:
+        with self._lock:
+            self.check_known(names)
+            draft = Draft(self.declared, dict(self._parents), {**self._tables, **self._rules})
+            yield draft
+            net = DGM.from_parents({name: list(draft.parents[name]) for name in draft.variables})
+            net._declare(filter(None, draft.variables.values()))
+            for table in draft.tables.values():
+                net._keep(table)
+            if hidden := getattr(self.report, "hidden", ()):  # all else in it is out of date
+                names_now = (draft.new_names.get(name, name) for name in hidden)
+                net.report = replace(
+                    self.report, hidden=tuple(filter(net._nodes.__contains__, names_now))
+                )
+            vars(self).update(vars(net), _lock=self._lock)
+
     def parents(self, name: Name) -> list[Name]:
         """A variable's parents, in the order of its table's axes."""
         self.check_known([name])
@@ -257,6 +324,16 @@ class DGM(Model):
                 f"Markov equivalence compares two DGMs, not a DGM and a {type(other).__name__}"
             )
         return markov.equivalence(self.structure, other.structure)
+
+    def reversible_arcs(self) -> list[tuple[Name, Name]]:
+        """The arcs that some equivalent graph has the other way, which no data can direct."""
+        return markov.reversible_arcs(self.structure)
+
+    def difference(self, other: "DGM") -> markov.Difference:
+        """The arcs in which the graphs differ, up to Markov equivalence."""
+        if not isinstance(other, DGM):
+            raise InvalidQuestion(f"a difference is of two DGMs, not of a {type(other).__name__}")
+        return markov.difference(self.structure, other.structure)
 
     def lost_independencies(self) -> list[Claim]:
         """For each edge that `to_mrf` adds, an independence that is lost with it."""

@@ -4,9 +4,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import combinations
 
-from pgm.errors import TooLarge
+from pgm.errors import InvalidQuestion, TooLarge, listing
 from pgm.factors.variable import Name
 from pgm.models.structure import Claim, Structure
+
+Arc = tuple[Name, Name]
 
 MOST_LISTED = 5000  # variables; each claim of the list can name all the others
 
@@ -141,3 +143,52 @@ def equivalence(one: Structure, other: Structure) -> Equivalence:
     only = [f"only the first has {text}" for key, text in first.items() if key not in second]
     only += [f"only the second has {text}" for key, text in second.items() if key not in first]
     return Equivalence(only[0] if only else None)
+
+
+def reversible_arcs(structure: Structure) -> list[Arc]:
+    """Those that some equivalent graph has the other way, by the rule of Chickering (1995)."""
+    rank = {scope[-1]: rank for rank, scope in enumerate(structure.scopes)}
+    compelled: dict[Name, set[Name]] = {}
+    for child in rank:
+        parents = set(structure.parents[child])
+        compelled[child] = parents
+        if parents:
+            latest = max(parents, key=rank.__getitem__)
+            if compelled[latest] <= parents <= {latest, *structure.parents[latest]}:
+                compelled[child] = compelled[latest]
+    return [
+        (parent, child) for parent, child in structure.edges() if parent not in compelled[child]
+    ]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How two graphs' equivalence classes differ. Its length is the structural Hamming distance.
+
+    `extra` arcs are only in the first and `missing` ones only in the second. A `turned` one is
+    compelled the other way in the second, or is reversible in just one.
+    """
+
+    extra: list[Arc]
+    missing: list[Arc]
+    turned: list[Arc]
+
+    def __len__(self) -> int:
+        return len(self.extra) + len(self.missing) + len(self.turned)
+
+
+def difference(one: Structure, other: Structure) -> Difference:
+    if unshared := set(one.names) ^ set(other.names):
+        raise InvalidQuestion(f"only one of the graphs has {listing(sorted(unshared, key=str))}")
+
+    def directions(structure: Structure) -> dict[frozenset[Name], Arc | None]:
+        free = set(reversible_arcs(structure))
+        return {frozenset(arc): None if arc in free else arc for arc in structure.edges()}
+
+    first, second = directions(one), directions(other)
+    turned = {pair for pair in first.keys() & second.keys() if first[pair] != second[pair]}
+    return Difference(
+        [arc for arc in one.edges() if frozenset(arc) not in second],
+        [arc for arc in other.edges() if frozenset(arc) not in first],
+        [arc for arc in one.edges() if frozenset(arc) in turned],
+    )

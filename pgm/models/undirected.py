@@ -94,7 +94,7 @@ class Undirected(Model):
         with self._lock:
             if self._may_have_blocks:
                 self._factors, self._may_have_blocks = list(self.factors), False
-            place = self._place_of(factor)
+            place = self.place_of(factor)
             old = cast("Factor", self._factors[place])
             own = old.variables
             axes = (
@@ -124,7 +124,7 @@ class Undirected(Model):
                 self._factors, self._may_have_blocks = edited._factors, edited._may_have_blocks
             self._views = {}
 
-    def _place_of(self, factor: Any) -> int:
+    def place_of(self, factor: Any) -> int:
         n_factors = len(self._factors)
         if isinstance(factor, Integral) and not isinstance(factor, bool):
             if not -n_factors <= int(factor) < n_factors:

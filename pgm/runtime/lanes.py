@@ -55,6 +55,11 @@ def lane(lanes: Lanes, position: int) -> float:
     return float(lanes[position])
 
 
+def count_ones(word: Any) -> int:
+    """Of a 64-bit word."""
+    return int(word).bit_count()
+
+
 # What follows takes floats or lanes alike, as + - * and / do. So one function serves an array with
 # one axis, and one that has a second for the lanes.
 

@@ -117,6 +117,11 @@ def _lane(builder: Any, values: Any, position: Any) -> Any:
     return builder.extract_element(values, position)
 
 
+@_implement(lanes.count_ones, types.int64, types.uint64)
+def _count_ones(builder: Any, word: Any) -> Any:
+    return builder.ctpop(word)
+
+
 def _item_of(array: Any) -> Any:
     return _LANES if array.ndim == 2 else types.float64
 

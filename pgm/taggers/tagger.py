@@ -15,13 +15,13 @@ from pgm.chains.scores import Scores
 from pgm.documents import HEADING, Document, Reader, Spelling, headed, labels_in
 from pgm.errors import ImpossibleEvidence, InvalidQuestion
 from pgm.factors.variable import State, Variable
+from pgm.learn.estimator import Estimator
 from pgm.limits import Limits, Memory, read_limits
 from pgm.runtime.machine import n_cores
 from pgm.runtime.ragged import Ints
 from pgm.runtime.threads import map_in_threads
 from pgm.taggers.attributes.features import Sentences
 from pgm.taggers.attributes.occurrences import blocks_of
-from pgm.taggers.estimator import Estimator
 from pgm.taggers.evaluation import flat_accuracy_score
 
 T = TypeVar("T")

@@ -19,6 +19,15 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--max-iterations", type=int, default=1000, metavar="N", help="default: %(default)s"
     )
+    parser.add_argument(
+        "--fixed", action="append", metavar="NAME", help="a DGM's table to keep; repeatable"
+    )
+    parser.add_argument(
+        "--tied", action="append", metavar="A,B,...", help="a DGM's tables that are one; repeatable"
+    )
+    parser.add_argument(
+        "--prior-weight", type=float, metavar="N", help="cases that the present tables are worth"
+    )
     parser.add_argument("--tolerance", type=float, default=1e-7, help="default: %(default)g")
     parser.add_argument("--seed", type=int, default=0, help="for the start of hidden variables")
     options.add_cases(parser)
@@ -30,8 +39,11 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     typed = options.Typed(arguments)
     check_destination(typed.model, arguments.output)
+    if not typed.model.structure.is_directed:
+        options.refuse(arguments, ["fixed", "tied"], "names the tables of a DGM")
     names = [
         "pseudocount",
+        "prior_weight",
         "max_iterations",
         "tolerance",
         "seed",
@@ -42,6 +54,8 @@ def run(arguments: Namespace) -> None:
     fitted = fit(
         typed.model,
         arguments.data,
+        fixed=typed.names(arguments.fixed or []),
+        tied=[typed.names(each.split(",")) for each in arguments.tied or []],
         **options.given_in(arguments, names),
         **typed.reading()._asdict(),
     )

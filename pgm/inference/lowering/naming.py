@@ -85,6 +85,7 @@ def named_rows(
 ) -> BatchMarginals:
     """From rows x the states of those of the asked that are not observed in every row."""
     result = BatchMarginals()
+    result.variables = network.visible
     result.impossible = (~is_possible).nonzero()[0].tolist()
     table[result.impossible] = np.nan
     _warn_of(result.impossible)

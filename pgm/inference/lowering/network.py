@@ -225,6 +225,10 @@ class Network:
         return [self.variables[number].name for number in numbers]
 
     @cached_property
+    def visible(self) -> dict[Name, Variable]:
+        return {variable.name: variable for variable in self.variables[: self.n_visible]}
+
+    @cached_property
     def singles(self) -> list[tuple[Name, tuple[Variable], int]]:
         """Each variable's name, scope and size. Small models spend their time on these."""
         return [(each.name, (each,), each.size) for each in self.snapshot.variables]
