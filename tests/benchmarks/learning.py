@@ -64,16 +64,15 @@ def timed(call):
     return time.perf_counter() - start, result
 
 
-def searches(rows, path, is_large):
+def searches(rows, path):
     found = {
         "effort 0": timed(lambda: pgm.learn_network(rows, effort=0)),
         "default": timed(lambda: pgm.learn_network(rows)),
     }
-    if not (is_large and "quick" in sys.argv):
-        found["hill climbing"] = by_pyagrum(rows, path, "useGreedyHillClimbing")
-        found["pyAgrum tabu"] = by_pyagrum(rows, path, "useLocalSearchWithTabuList")
-        if RSCRIPT:
-            found["bnlearn tabu"] = by_bnlearn(rows, path)
+    found["hill climbing"] = by_pyagrum(rows, path, "useGreedyHillClimbing")
+    found["pyAgrum tabu"] = by_pyagrum(rows, path, "useLocalSearchWithTabuList")
+    if RSCRIPT:
+        found["bnlearn tabu"] = by_bnlearn(rows, path)
     return found
 
 
@@ -84,7 +83,7 @@ def graphs(folder):
         for n_rows in (1000, 20_000):
             rows, true = sampled(name, n_rows)
             rows.to_csv(path := f"{folder}/rows.csv", index=False)
-            found, base = searches(rows, path, name == "pigs"), pgm.structure_score(true, rows)
+            found, base = searches(rows, path), pgm.structure_score(true, rows)
             cells = (
                 f"{who}: {duration(taken)}, {pgm.structure_score(net, rows) - base:+,.0f} "
                 f"({len(net.difference(true))})"
@@ -151,7 +150,7 @@ def classes(_):
             )
         for who, (maker, columns) in runs.items():
             taken, value = timed(lambda m=maker, c=columns, y=y: loss(m, c, y))
-            print(f"{name}, {who}: a log loss of {value:.3f} in {duration(taken)}", flush=True)
+            print(f"{name}, {who}: a log loss of {value:.4f} in {duration(taken)}", flush=True)
 
 
 if __name__ == "__main__":

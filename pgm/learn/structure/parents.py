@@ -43,6 +43,22 @@ class GoodSets(NamedTuple):
         sets, tried = np.zeros((2, n, _MOST_SETS), np.int64)
         return cls(sets, np.zeros((n, _MOST_SETS)), tried, np.zeros(n, np.int64))
 
+    def forget(self, child: int, slot: int) -> None:
+        (kept,) = (self.sets[child, : self.counts[child]] >> slot & 1 == 0).nonzero()
+        for each in (self.sets[child], self.scores[child], self.tried[child]):
+            each[: len(kept)] = each[kept]
+        self.tried[child] &= ~(1 << slot)
+        self.counts[child] = len(kept)
+
+    def thin_out(self) -> None:
+        """A list that is full starts again, or the small sets that it lost would stay lost."""
+        for child in (self.counts == _MOST_SETS).nonzero()[0]:
+            self.sets[child, 0], self.scores[child, 0] = (
+                self.sets[child, -1],
+                self.scores[child, -1],
+            )
+            self.tried[child, 0], self.counts[child] = 0, 1
+
     def copy(self) -> "GoodSets":
         return GoodSets(self.sets.copy(), self.scores.copy(), self.tried.copy(), self.counts.copy())
 
@@ -127,11 +143,8 @@ def _list(judge: Judge, child: int, parents: int, score: float) -> None:
         if score <= scores[count - 2]:
             return
         count -= 1
-        sets[count - 1], scores[count - 1], tried[count - 1] = (
-            sets[count],
-            scores[count],
-            tried[count],
-        )
+        sets[count - 1], scores[count - 1] = sets[count], scores[count]
+        tried[count - 1] = tried[count]
     place = count
     while place and scores[place - 1] < score:
         sets[place], scores[place], tried[place] = (

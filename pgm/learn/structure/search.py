@@ -24,7 +24,7 @@ from pgm.runtime.threads import map_in_threads
 _FEW_VARIABLES = 9  # all of whose sets of parents are scored
 _FIRST_CANDIDATES, _MORE_CANDIDATES = 8, 2
 _N_SEARCHERS, _N_SHARES = 4, 8  # on any number of cores, so that a search repeats
-_FIRST_ROUNDS, _ROUNDS_PER_EFFORT = 4, 6
+_FIRST_ROUNDS, _ROUNDS_PER_EFFORT = 4, 10
 _SHUFFLES_PER_VARIABLE, _LEAST_SHUFFLES = 1.0, 60  # of a searcher in a round
 _SECONDS_PER_VARIABLE = 0.25  # of a first round, uncompiled
 
@@ -156,11 +156,30 @@ class GraphSearch:
         for one, other in [*pairs, *(pair[::-1] for pair in pairs)]:
             self._add_candidate(one, other)
 
+        self._make_room_for_children(families)
+
         def look_ahead(share: Ints) -> None:
             run = parents.look_ahead.compiled_if_slower_than(1e-2 * len(share))
             run(self._judge(self._lists[0]), share, graph.sets[share], np.empty(MOST_CANDIDATES))
 
         self._by_shares(look_ahead, children)
+
+    def _make_room_for_children(self, families: list[list[int]]) -> None:
+        """An arc can turn only if each end has the other as a candidate, and a hub's list fills."""
+        slots, counts = self._candidates[:2]
+        for hub in (counts == MOST_CANDIDATES).nonzero()[0].tolist():
+            children = [child for child, own in enumerate(families) if hub in own]
+            spare = (~np.isin(slots[hub], [*children, *families[hub]])).nonzero()[0]
+            lacking = [
+                each
+                for each in children
+                if self._rules.is_allowed[hub, each] and not self._is_candidate[hub, each]
+            ]
+            for slot, child in zip(spare[::-1].tolist(), lacking, strict=False):
+                self._is_candidate[hub, [slots[hub, slot], child]] = False, True
+                slots[hub, slot] = child
+                for good in self._lists:
+                    good.forget(hub, slot)
 
     def _by_shares(self, job: Callable[[Ints], T], children: Ints) -> list[tuple[Ints, T]]:
         shares = np.array_split(children, min(_N_SHARES, len(children) // 16 + 1))
@@ -200,6 +219,7 @@ class GraphSearch:
 
     def _round(self, graph: _Graph, n_shuffles: int) -> _Graph:
         def search(job: tuple[GoodSets, int]) -> _Graph:
+            job[0].thin_out()
             self._consider(job[0], np.arange(self._n), graph.sets)
             return self._improved(job[0], graph, job[1], 1, n_shuffles)
 
@@ -207,6 +227,7 @@ class GraphSearch:
         best, *others = sorted(found, key=lambda each: -each.scores.sum())
         for other in others:
             best = self._merged(best, other)
+        self._lists[0].thin_out()
         self._consider(self._lists[0], np.arange(self._n), best.sets)
         return best
 
