@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from itertools import chain, count
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from pgm.errors import InvalidQuestion
 from pgm.factors.coding import GAP, Column, as_column
 from pgm.factors.variable import Name, State, Variable, is_mapping
-from pgm.runtime.ragged import ints
+from pgm.runtime.ragged import Ints, ints
 
 
 class Frame:
@@ -35,6 +36,14 @@ class Frame:
 
     def column(self, place: int) -> Column:
         return self.lined_up(self._rows[self._keys[place]], f"the column {self.headings[place]!r}")
+
+    def coded(self, place: int) -> tuple[Column, Ints | None]:
+        """A column's distinct cells and each row's among them, where pandas can say so quickly."""
+        if self.is_pandas and self.may_have_others:
+            with suppress(TypeError):  # a cell is not hashable
+                codes, distinct = self._rows[self._keys[place]].factorize()
+                return [*distinct.tolist(), *[GAP] * bool((codes < 0).any())], codes
+        return self.column(place), None
 
     def lined_up(self, cells: Any, what: str) -> Column:
         if isinstance(cells, str | Mapping):

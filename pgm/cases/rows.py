@@ -180,10 +180,12 @@ class _CaseCollector:
             if name not in self._known
         }
 
-    def extend(self, column: Callable[[int], Column], place: Callable[[int], str]) -> None:
+    def extend(self, rows: Frame | RowBlock, place: Callable[[int], str]) -> None:
+        column = rows.column
         for name, position in self._layout.places.items():
             if name in self.undeclared:
-                self.undeclared[name].extend(column(position))
+                coded = rows.coded(position) if isinstance(rows, Frame) else (column(position), None)
+                self.undeclared[name].extend(*coded)
             else:
                 cells, cell = column(position), partial(_cell, place, name)
                 self._coded[name].append(
@@ -259,7 +261,7 @@ class CaseFile:
 
     def _extend(self, columns: _CaseCollector, block: RowBlock) -> None:
         try:
-            columns.extend(block.column, lambda row: f"{self.sheet.name}, line {block.lines[row]}")
+            columns.extend(block, lambda row: f"{self.sheet.name}, line {block.lines[row]}")
         except (UnknownName, InvalidQuestion) as error:
             raise FormatError(str(error)) from None
 
@@ -281,7 +283,7 @@ def _from_memory(
     columns = _CaseCollector(layout, declared, reading, is_file=False)
     for name, column in columns.undeclared.items():
         column.declare_from(frame.dtype(layout.places[name]))
-    columns.extend(frame.column, "row {}".format)
+    columns.extend(frame, "row {}".format)
     cases = columns.finished(frame.n_rows or 0, is_raw)
     if frame.is_pandas and reading.missing is None:
         _warn_of_lost_states(cases)

@@ -35,16 +35,16 @@ class UndeclaredColumn:
             self._categories = dtype.categories.to_list()
             self._are_ordered = is_enum or dtype.ordered
 
-    def extend(self, cells: Column) -> None:
+    def extend(self, cells: Column, codes: Ints | None = None) -> None:
+        """With `codes`, the rows are the cells at those places."""
         listed = cells.tolist() if isinstance(cells, np.ndarray) else cells
         try:
-            self._blocks.append(
-                np.fromiter(map(self._numbers.__getitem__, listed), np.int64, len(listed))
-            )
+            numbers = np.fromiter(map(self._numbers.__getitem__, listed), np.int64, len(listed))
         except TypeError:
             raise InvalidQuestion(
                 f"the column {self._name!r} holds something that is not one state"
             ) from None
+        self._blocks.append(numbers if codes is None else numbers[codes])
 
     @property
     def usual_marks(self) -> list[str]:
