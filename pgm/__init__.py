@@ -49,6 +49,8 @@ _HOMES = {
     "io.formats.uai": ["load_evidence"],
     "learn.classifier": ["Classifier"],
     "learn.structure.learning": ["learn_network", "structure_score"],
+    "models.influence": ["InfluenceDiagram"],
+    "models.policies": ["Policy", "Strategy"],
     "models.markov": ["Difference"],
     "learn.fitting": ["fit"],
     "learn.significance": ["GTest", "g_test", "g_tests"],
@@ -139,7 +141,10 @@ if TYPE_CHECKING:
     from pgm.models.gates import NoisyMax as NoisyMax
     from pgm.models.gates import NoisyOr as NoisyOr
     from pgm.models.gates import Or as Or
+    from pgm.models.influence import InfluenceDiagram as InfluenceDiagram
     from pgm.models.markov import Difference as Difference
+    from pgm.models.policies import Policy as Policy
+    from pgm.models.policies import Strategy as Strategy
     from pgm.models.separation import Separation as Separation
     from pgm.models.undirected import MRF as MRF
     from pgm.models.undirected import FactorGraph as FactorGraph

@@ -16,11 +16,32 @@ RESULTS = [
     *(pgm.FitReport, pgm.PlanReport, pgm.Separation, pgm.Independence, pgm.Counterexample),
     *(pgm.Trace, pgm.Step, pgm.Choice, pgm.Iteration, pgm.Sensitivity, pgm.Entry, pgm.Change),
     *(pgm.Findings, pgm.Finding, pgm.Adjustment, pgm.Effect),
-    *(pgm.StructureReport, pgm.Difference, pgm.GTest, pgm.Tracker, pgm.Picture, pgm.Evaluation),
+    *(
+        pgm.Strategy,
+        pgm.Policy,
+        pgm.StructureReport,
+        pgm.Difference,
+        pgm.GTest,
+        pgm.Tracker,
+        pgm.Picture,
+        pgm.Evaluation,
+    ),
 ]
 # What the layers of the package need of each other, and users do not.
 INNER = {
-    *("estimand", "intervals", "place_of", "heading", "rows", "add_frame"),
+    *(
+        "as_declared",
+        "check_decisions",
+        "check_order",
+        "informed",
+        "with_tables",
+        "estimand",
+        "intervals",
+        "place_of",
+        "heading",
+        "rows",
+        "add_frame",
+    ),
     *("as_document", "from_document", "guesses", "learn_from", "learnt_document"),
     *(
         "add_edge",

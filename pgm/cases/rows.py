@@ -184,7 +184,9 @@ class _CaseCollector:
         column = rows.column
         for name, position in self._layout.places.items():
             if name in self.undeclared:
-                coded = rows.coded(position) if isinstance(rows, Frame) else (column(position), None)
+                coded = (
+                    rows.coded(position) if isinstance(rows, Frame) else (column(position), None)
+                )
                 self.undeclared[name].extend(*coded)
             else:
                 cells, cell = column(position), partial(_cell, place, name)

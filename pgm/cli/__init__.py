@@ -16,7 +16,7 @@ from pgm.cli.options import INTERRUPTED, connected
 from pgm.errors import PGMError
 
 _COMMANDS = ["query", "plan", "explain", "sensitivity", "check", "draw", "sample", "fit"]
-_COMMANDS += ["learn", "info", "convert", "uai", "train", "tag", "score", "warm"]
+_COMMANDS += ["decide", "learn", "info", "convert", "uai", "train", "tag", "score", "warm"]
 _ERROR, _PIPE_CLOSED = 2, 141
 
 

@@ -13,6 +13,7 @@ from pgm.factors.variable import Name, as_mapping, as_names, is_mapping
 from pgm.inference.lowering.findings import Given, Likelihood, sets_as_likelihoods
 from pgm.inference.variable_elimination import VariableElimination
 from pgm.models.dgm import DGM
+from pgm.models.influence import InfluenceDiagram
 from pgm.models.model import Model
 from pgm.models.separation import Separation
 from pgm.models.structure import Structure
@@ -58,6 +59,8 @@ def draw_model(
                 looks.setdefault(name, {}).update(
                     markup=_bars(marginal), shape="box", style="filled,rounded", margin=0.06
                 )
+    if isinstance(model, InfluenceDiagram):
+        return _draw_diagram(model, looks, verdict)
     if isinstance(model, DGM):
         for name, rule in model.rules.items():
             look = looks.setdefault(name, {})
@@ -70,6 +73,16 @@ def draw_model(
         if factor.name or isinstance(factor, Structured):
             squares[number] = factor.name or cast("Structured", factor).title
     return draw_structure(model.structure, looks, verdict, squares)
+
+
+def _draw_diagram(diagram: InfluenceDiagram, looks: Looks, verdict: Separation | None) -> Picture:
+    """What a decision only remembers has no arc, unless a verdict's path may need it."""
+    shapes = dict.fromkeys(diagram.decisions, "box") | dict.fromkeys(diagram.utilities, "diamond")
+    shaped = {name: {**looks.get(name, {}), "shape": shape} for name, shape in shapes.items()}
+    inner = diagram.as_declared.structure if verdict is None else diagram.structure
+    scopes = [*inner.scopes, *((*each.names, name) for name, each in diagram.utilities.items())]
+    whole = Structure([*inner.names, *diagram.utilities], scopes, is_directed=True)
+    return draw_structure(whole, {**looks, **shaped}, verdict)
 
 
 def _path_in(model: Model, verdict: Separation) -> list[tuple[Name, Name]]:

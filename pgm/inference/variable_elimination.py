@@ -26,6 +26,7 @@ from pgm.inference.base import Engine
 from pgm.inference.batches import Batch
 from pgm.inference.causes import Effect, causal, effect, twin_network
 from pgm.inference.counting import count_solutions, support
+from pgm.inference.deciding import Decider, as_diagram
 from pgm.inference.explaining import Findings, explain, sensitivity
 from pgm.inference.factor_lists import eliminate
 from pgm.inference.lowering.findings import Given, Likelihood, read_evidence, sets_as_likelihoods
@@ -49,6 +50,7 @@ from pgm.inference.solver import Solver
 from pgm.inference.tracing import Trace, trace
 from pgm.limits import MAX_WORK, Memory, read_limits
 from pgm.models.model import Model
+from pgm.models.policies import Strategy
 from pgm.results import GraphExplanation, Marginals
 from pgm.runtime.hardware import Hardware
 
@@ -68,7 +70,7 @@ _PLANNED: dict[str, type[Question]] = {
 
 
 class VariableElimination(Engine):
-    """Exact inference on a DGM, an MRF or a factor graph.
+    """Exact inference on a DGM, an MRF, a factor graph or an influence diagram.
 
     Every question takes `given`, a dict from names to observed states or to sets of possible ones,
     and `likelihood`, a dict from names to a weight for each state. Answers always come from the
@@ -332,6 +334,37 @@ class VariableElimination(Engine):
         elif solver.network is not network:
             solver = self._solver = solver.renewed(network)
         return solver, asked, evidence
+
+    def decide(self, given: Given = None, likelihood: Likelihood = None) -> Strategy:
+        """An influence diagram's best policies, and their expected utility.
+
+        Every decision knows the evidence, and one that is `given` has been taken.
+        """
+        return Decider(as_diagram(self._model), self._like_this_for, given, likelihood).strategy()
+
+    def expected_utility(
+        self, policies: Mapping[Name, Any], given: Given = None, likelihood: Likelihood = None
+    ) -> float:
+        """Of following these policies, which are as in `InfluenceDiagram.with_policies`."""
+        diagram = as_diagram(self._model)
+        terms = [(each.names, each.values) for each in diagram.utilities.values()]
+        return self._like_this_for(diagram.with_policies(policies)).expectation(
+            terms, given, likelihood
+        )
+
+    def value_of_information(
+        self, names: Names, before: Name, given: Given = None, likelihood: Likelihood = None
+    ) -> float:
+        """What the best expected utility gains if these variables are known `before` a decision."""
+        (diagram := as_diagram(self._model)).check_decisions([before])
+        informed = self._like_this_for(diagram.informed(before, as_names(names)))
+        best, usual = (each.decide(given, likelihood).expected_utility for each in (informed, self))
+        return max(best - usual, 0.0)
+
+    def _like_this_for(self, model: Model) -> VariableElimination:
+        other = copy.copy(self)
+        other._model, other._solver, other._other_solver = model, None, None
+        return other
 
     def _solver_for(self, network: Network) -> Solver:
         """For the model's own network, or for one that a question has made of it."""

@@ -17,8 +17,10 @@ from pgm.factors.variable import Variable, repeated, unknown_variable
 from pgm.io.extremes import SMALLEST, exact, factor_of, may_have_tiny
 from pgm.io.source import Source
 from pgm.models.conditional import ROUNDING, conditional_factor, conditional_factors
-from pgm.models.dgm import DGM, dgm_of
+from pgm.models.dgm import dgm_of
 from pgm.models.gates import AtLeast, Deterministic, Family, Gate, Rule
+from pgm.models.influence import diagram_of
+from pgm.models.model import Model
 from pgm.models.noisy_max import entries_of_chain
 from pgm.runtime.ragged import Floats
 
@@ -36,6 +38,9 @@ class Assembly:
         self._declared_at: dict[str, Place] = {}
         self._tables: dict[str, tuple[Family, Floats | list[float], Place]] = {}
         self._finished: dict[str, Factor | Rule] = {}
+        self._decisions: dict[str, list[str]] = {}  # with their parents
+        self._utilities: set[str] = set()
+        self.utility_weights: dict[str, float] = {}
         self._have_extremes: set[str] = set()
         self._entries_left = MOST_FILE_ENTRIES
 
@@ -48,7 +53,13 @@ class Assembly:
         except PGMError as error:
             raise self.source.error(self.place[0], error, self.place[1]) from None
 
-    def declare(self, name: str, states: Sequence[str]) -> None:
+    def declare(self, name: str, states: Sequence[str], kind: str = "chance") -> None:
+        """A utility stands as a variable of one state, so that its table is read like any other."""
+        if kind == "decision":
+            self._decisions[name] = []
+        if kind == "utility":
+            self._utilities.add(name)
+            states = [""]
         if not name or name in self.variables:
             raise InvalidModel(
                 f"{name!r} is declared twice" if name else "this variable has no name"
@@ -61,9 +72,16 @@ class Assembly:
             raise unknown_variable(unknown[0], self.variables)
         if len(set(names)) < len(names):
             raise InvalidModel(f"the table of {child!r} lists {repeated(names)!r} twice")
+        if utilities := [name for name in parents if name in self._utilities]:
+            raise InvalidModel(f"the utility {utilities[0]!r} cannot be a parent of {child!r}")
+        if child in self._decisions:
+            self._decisions[child] = list(parents)
         if child in self._tables or child in self._finished:
             raise InvalidModel(f"{child!r} has a second table")
         return tuple(map(self.variables.__getitem__, names))
+
+    def has_table(self, name: str) -> bool:
+        return name not in self._decisions
 
     def reserve(self, n_entries: int, child: Variable) -> int:
         self._entries_left -= n_entries
@@ -101,7 +119,9 @@ class Assembly:
     def set_table(self, family: Family, entries: Any, are_weights: bool = False) -> None:
         """`entries` has the child fastest. Rows that `are_weights` are scaled to sum to one."""
         child = family[-1]
-        if child.name in self._have_extremes:
+        if child.name in self._utilities:
+            self._tables[child.name] = family, list(map(float, entries)), self.place
+        elif child.name in self._have_extremes:
             factor = factor_of(family, np.reshape(np.array(entries, object), checked_shape(family)))
             factor = factor / factor.sum_out(child.name) if are_weights else factor
             self._finished[child.name] = conditional_factor(family, factor)
@@ -125,14 +145,17 @@ class Assembly:
         else:
             self.reserve(entries_of_chain(family), family[-1])
 
-    def network(self) -> DGM:
+    def network(self) -> Model:
         with self.placing_errors():
             if not self.variables:
                 raise InvalidModel("no variable is declared")
             for name, place in self._declared_at.items():
-                if name not in self._tables and name not in self._finished:
+                if self.has_table(name) and name not in self._tables and name not in self._finished:
                     self.place = place
                     raise InvalidModel(f"{name!r} has no table")
+            utilities = {
+                name: self._tables.pop(name) for name in self.variables if name in self._utilities
+            }
             tables, found = dict(self._finished), self._tables.values()
             checked = conditional_factors(
                 [each[0] for each in found], np.concatenate([[], *(each[1] for each in found)])
@@ -141,9 +164,19 @@ class Assembly:
                 self.place = place
                 tables[name] = next(checked)
         try:
-            return dgm_of(map(tables.__getitem__, self.variables))
+            if not utilities and not self._decisions:
+                return dgm_of(map(tables.__getitem__, self.variables))
+            variables = {
+                name: each for name, each in self.variables.items() if name not in utilities
+            }
+            diagram = diagram_of(variables, self._decisions, tables.values())
         except InvalidModel as error:
             raise FormatError(f"{self.source.name}: {error}") from None
+        with self.placing_errors():
+            for name, ((*parents, _), entries, self.place) in utilities.items():
+                table = np.reshape(entries, [each.size for each in parents])
+                diagram.add_utility(name, table * self.utility_weights.get(name, 1.0), parents)
+        return diagram
 
 
 def _scaled(entries: list[float], size: int) -> Floats:

@@ -1,14 +1,16 @@
 """Turning names and numbers into text, or refusing what a format cannot hold."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from pgm.errors import FormatError
 from pgm.factors.factor import Factor, fits_floats
-from pgm.factors.variable import repeated
+from pgm.factors.variable import Name, repeated
 from pgm.models.dgm import DGM
+from pgm.models.influence import InfluenceDiagram, Utility
 from pgm.models.model import Model
 
 
@@ -22,15 +24,22 @@ class Node(NamedTuple):
     states: list[str]
     parents: list["Node"]
     rows: list[str]
+    kind: str = "chance"  # or "decision", which has no rows, or "utility", which has no states
 
 
-def nodes_of(model: Model, kind: str, name_pattern: str, state_pattern: str) -> list[Node]:
+def nodes_of(
+    model: Model, kind: str, name_pattern: str, state_pattern: str, holds_decisions: bool = True
+) -> list[Node]:
     """Integers become their digits; other labels must be text that fits the pattern."""
-    if not isinstance(model, DGM):
+    utilities: Mapping[Name, Utility] = {}
+    if isinstance(model, InfluenceDiagram) and holds_decisions:
+        utilities, model = model.utilities, model.as_declared
+    elif isinstance(model, DGM):
+        model.check_complete()
+    else:
         raise FormatError(
             f"{kind} holds only a DGM, and this is of the kind {type(model).__name__}"
         )
-    model.check_complete()
 
     def spelt(labels: list[object], pattern: str, what: str) -> list[str]:
         for label in labels:
@@ -43,10 +52,9 @@ def nodes_of(model: Model, kind: str, name_pattern: str, state_pattern: str) -> 
 
     if not model.variables:
         raise FormatError(f"{kind} cannot hold a model without variables")
-    names = dict(
-        zip(model.variables, spelt(list(model.variables), name_pattern, "the name {}"), strict=True)
-    )
-    tables = dict(zip(model.variables, model.factors, strict=True))
+    listed = [*model.variables, *utilities]
+    names = dict(zip(listed, spelt(listed, name_pattern, "the name {}"), strict=True))
+    tables = {each.variables[-1].name: each for each in model.factors}
     nodes = dict[object, Node]()
     for name in model.topological_order():
         owner = repr(name).replace("{", "{{").replace("}", "}}")
@@ -57,9 +65,15 @@ def nodes_of(model: Model, kind: str, name_pattern: str, state_pattern: str) -> 
             names[name],
             states,
             [nodes[each] for each in model.parents(name)],
-            rows_of(tables[name], kind),
+            rows_of(tables[name], kind) if name in tables else [],
+            "chance" if name in tables else "decision",
         )
-    return [nodes[name] for name in model.variables]
+    for name, utility in utilities.items():
+        rows = list(map(repr, utility.values.ravel().tolist()))
+        nodes[name] = Node(
+            names[name], [], [nodes[each] for each in utility.names], rows, "utility"
+        )
+    return [nodes[name] for name in listed]
 
 
 def rows_of(factor: Factor, kind: str) -> list[str]:

@@ -20,6 +20,7 @@ from pgm.learn.potentials import fit_undirected
 from pgm.learn.starts import hidden_in
 from pgm.limits import MAX_WORK, Memory, read_limits
 from pgm.models.dgm import DGM
+from pgm.models.influence import InfluenceDiagram
 from pgm.models.model import Model
 
 _WAYS_OUT = (
@@ -110,6 +111,8 @@ def _refuse(kind: str, **options: Any) -> None:
 def _fit_graph(
     model: Model, data: Rows, reading: Reading, settings: Settings, knowledge: Knowledge
 ) -> Model:
+    if isinstance(model, InfluenceDiagram):
+        model.check_complete()
     declared = with_states(model.declared, reading.states)
     cases = read_cases(data, declared, reading)
     if not cases.total_weight and not settings.pseudocount and not knowledge.prior_weight:

@@ -364,9 +364,17 @@ def _for_a_search(factor: Factor) -> Factor:
     return wrap(factor.variables, *stored_form(factor)) if is_noisy and is_modest else factor
 
 
-def dgm_of(tables: Iterable[Factor | Rule]) -> DGM:
-    """The model of tables that are known to be conditional, one a variable, with the child last."""
+def dgm_of(
+    tables: Iterable[Factor | Rule],
+    without_tables: Mapping[Variable, Sequence[Name]] | None = None,
+    in_order: Iterable[Variable] = (),
+) -> DGM:
+    """The model of tables that are known to be conditional, one a variable, with the child last.
+
+    Variables `without_tables` come with their parents.
+    """
     net = DGM()
+    net._declare([*in_order, *(without_tables or ())])
     families = {table.variables[-1]: table for table in tables}
     net._declare(families)
     net._rules = {
@@ -381,6 +389,7 @@ def dgm_of(tables: Iterable[Factor | Rule]) -> DGM:
             child.name: tuple(each.name for each in table.variables[:-1])
             for child, table in families.items()
         }
+        | {child.name: tuple(own) for child, own in (without_tables or {}).items()}
     )
     return net
 

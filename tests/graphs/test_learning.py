@@ -237,3 +237,11 @@ def test_the_classifier_passes_scikit_learns_checks():
     results = check_estimator(pgm.Classifier(effort=0), on_fail=None)
     assert len(results) > 40
     assert not {e["check_name"]: e["exception"] for e in results if e["status"] == "failed"}
+
+
+def test_many_rows_start_from_a_sample(monkeypatch):
+    monkeypatch.setattr("pgm.learn.structure.learning._ROWS_SAMPLED", 500)
+    rows = drawn(true := random_net(4, 12), 3000)
+    net = pgm.learn_network(rows, required=[("v0", "v1")][: true.graph.has_edge("v0", "v1")])
+    assert net.report.score == pytest.approx(pgm.structure_score(net, rows))
+    assert net.report.score >= pgm.structure_score(true, rows) - 1e-3

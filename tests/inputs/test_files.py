@@ -179,6 +179,9 @@ def test_enormous_files_are_refused(saved, monkeypatch, tune):
 @needs_data
 @pytest.mark.parametrize("name", SAMPLES or ["absent"])
 def test_files_from_other_programs(name):
+    if "influence" in name:
+        assert isinstance(pgm.load(DATA / "formats" / name), pgm.InfluenceDiagram)
+        return
     if "refused_because" in SAMPLES[name]:
         with pytest.raises(pgm.FormatError, match="line"):
             pgm.load(DATA / "formats" / name)

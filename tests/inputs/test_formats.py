@@ -197,7 +197,7 @@ def test_net_rows_are_weights(folder):
 @pytest.mark.parametrize(
     ("suffix", "text", "message"),
     [
-        ("net", NET + "decision D { }", "line 4: 'D' is a decision node"),
+        ("net", NET + "continuous node D { }", "line 4: 'D' is a continuous node"),
         ("net", NET.replace("data = (10 90)", "model_data = (1)"), "line 3: .*no data"),
         ("net", NET.replace("10 90", "0 0"), "line 3: .*sums to 0"),
         ("net", "class C { } class D { }", "object-oriented"),
@@ -205,7 +205,7 @@ def test_net_rows_are_weights(folder):
         (
             "xml",
             '<BIF><NETWORK>\n<VARIABLE TYPE="utility"><NAME>U</NAME></VARIABLE></NETWORK></BIF>',
-            "line 2: 'U' is a utility",
+            "line 2: 'U' has no table",
         ),
         (
             "xml",

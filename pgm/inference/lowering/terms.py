@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import product
 from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from pgm.engine.arrays import Labelled, spread
-from pgm.errors import InvalidModel, InvalidQuestion, listing
-from pgm.factors.aligning import aligned, spell
-from pgm.factors.checks import as_floats, checked_shape
-from pgm.factors.factor import Factor, relabelled
+from pgm.errors import InvalidQuestion, listing
+from pgm.factors.factor import Factor
+from pgm.factors.signed import check_finite, signed_table
 from pgm.factors.variable import Name, Names, Variable
 from pgm.inference.lowering.network import Network
 from pgm.runtime.ragged import Floats, Ints, Ragged, ints
@@ -29,11 +27,7 @@ def read_terms(network: Network, terms: Terms) -> list[Term]:
     if read and not np.isfinite(np.concatenate([each.table for each in read], axis=None)).all():
         scope, table = next(each for each in read if not np.isfinite(each.table).all())
         variables = [network.variables[each] for each in scope]
-        place = np.argwhere(~np.isfinite(table))[0]
-        raise InvalidModel(
-            f"{_described(variables)} holds {table[tuple(place)]} at {spell(variables, place)}; "
-            "values must be finite"
-        )
+        check_finite(variables, table, _described(variables))
     return read
 
 
@@ -58,25 +52,9 @@ def _term(network: Network, names: Names, table: Any) -> Term:
     scope = network.numbered(names)
     variables = [network.variables[each] for each in scope]
     shape = tuple([each.size for each in variables])
-    if type(table) is not np.ndarray or table.dtype.kind != "f":
-        table = _as_array(variables, table)
-    if table.shape != shape:
-        raise InvalidModel(f"{_described(variables)} has the shape {table.shape} but needs {shape}")
+    if type(table) is not np.ndarray or table.dtype.kind != "f" or table.shape != shape:
+        table = signed_table(variables, table, _described(variables))
     return Term(scope, table)
-
-
-def _as_array(variables: list[Variable], table: Any) -> Floats:
-    names, what = [each.name for each in variables], _described(variables)
-    shape = checked_shape(variables)
-    if isinstance(table, Factor):
-        if set(table.names) != set(names):
-            raise InvalidModel(f"{what} is a factor over {listing(table.names)}")
-        values = relabelled(table, dict(zip(names, variables, strict=True))).values
-        return spread(Labelled(values, table.names), names)
-    if callable(table):
-        values = as_floats([table(*each) for each in product(*(v.states for v in variables))], what)
-        return values.reshape(shape) if values.ndim == 1 else values
-    return as_floats(aligned(variables, table, what), what)
 
 
 def _described(variables: list[Variable]) -> str:

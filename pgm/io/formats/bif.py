@@ -12,7 +12,6 @@ from pgm.factors.variable import Variable
 from pgm.io.assembly import Assembly
 from pgm.io.printing import nodes_of
 from pgm.io.source import Source
-from pgm.models.dgm import DGM
 from pgm.models.gates import Family
 from pgm.models.model import Model
 
@@ -42,7 +41,7 @@ _PROPERTY = re.compile(
 _ENTRY = re.compile(r"\s*+(?:\(([^()]*+)\)|(table|default))([^;()]*+);", re.IGNORECASE)
 
 
-def read_bif(source: Source) -> DGM:
+def read_bif(source: Source) -> Model:
     return _BIFReader(source).network()
 
 
@@ -51,7 +50,7 @@ def write_bif(model: Model) -> str:
         is_bare = re.fullmatch(r"[\w.+<>=-]+", text) and text.lower() not in _KEYWORDS
         return text if is_bare else f'"{text}"'
 
-    nodes = nodes_of(model, "BIF", _QUOTABLE, _QUOTABLE)
+    nodes = nodes_of(model, "BIF", _QUOTABLE, _QUOTABLE, holds_decisions=False)
     parts = ["network unknown {\n}\n"]
     for node in nodes:
         states = ", ".join(map(word, node.states))
@@ -90,7 +89,7 @@ class _BIFReader:
         self._quoted.append(match[1])
         return f' "{len(self._quoted) - 1}" '
 
-    def network(self) -> DGM:
+    def network(self) -> Model:
         assembly = self._assembly
         blocks = list(self._blocks(0, len(self._source.text)))
         with assembly.placing_errors():

@@ -7,7 +7,6 @@ from pgm.errors import InvalidModel
 from pgm.io.assembly import Assembly, interval_labels
 from pgm.io.printing import nodes_of
 from pgm.io.source import Source
-from pgm.models.dgm import DGM
 from pgm.models.model import Model
 
 _STRING = r'"((?:[^"\\\n]|\\.)*+)"'
@@ -36,7 +35,7 @@ class _Attributes(dict[str, str]):
         return next((value for key, value in self.items() if key.lower() == name), "")
 
 
-def read_hugin(source: Source) -> DGM:
+def read_hugin(source: Source) -> Model:
     text = _STRING_OR_COMMENT.sub(
         lambda match: match[0] if match[1] is not None else "", source.text
     )
@@ -56,6 +55,8 @@ def read_hugin(source: Source) -> DGM:
                 )
             elif kind in ("node", "discrete node"):
                 assembly.declare(name, _states(attributes))
+            elif kind in ("decision", "discrete decision", "utility"):
+                assembly.declare(name, _states(attributes), kind.split()[-1])
             elif head.lower().startswith("instance"):
                 raise InvalidModel(
                     "this class has an instance of another; save it from Hugin as a flat net"
@@ -63,12 +64,14 @@ def read_hugin(source: Source) -> DGM:
             elif kind and re.match("continuous|decision|utility|function|discrete|temporal", kind):
                 raise InvalidModel(
                     f"{name!r} is a {kind.removesuffix(' node')} node; "
-                    "pgm reads only discrete chance nodes"
+                    "pgm reads only discrete nodes"
                 )
             elif head.lower().split("\n")[-1].strip() != "net":
                 raise InvalidModel(f"expected net, node or potential, but found {head[:40]!r}")
         for name, parents, attributes, assembly.place in potentials:
             *_, child = scope = assembly.family(name, parents)
+            if not assembly.has_table(name):  # any data are a policy to start from
+                continue
             if not attributes["data"]:
                 raise InvalidModel(
                     f"the potential of {name!r} has no data; have Hugin generate its table"
@@ -145,9 +148,10 @@ def write_hugin(model: Model) -> str:
     parts = ["net\n{\n}\n"]
     for node in nodes:
         states = " ".join(f'"{state}"' for state in node.states)
-        parts.append(f"node {node.name}\n{{\n    states = ({states});\n}}\n")
+        body = f"    states = ({states});\n" if states else ""
+        parts.append(f"{node.kind.replace('chance', 'node')} {node.name}\n{{\n{body}}}\n")
     for node in nodes:
-        lists = [f"({row})" for row in node.rows]
+        lists = [f"({row})" if node.states or not node.parents else row for row in node.rows]
         for size in (len(parent.states) for parent in reversed(node.parents)):
             lists = [
                 "({})".format("\n        ".join(lists[start : start + size]))
@@ -156,5 +160,6 @@ def write_hugin(model: Model) -> str:
         given = "".join(
             [" |" * bool(node.parents), *(f" {parent.name}" for parent in node.parents)]
         )
-        parts.append(f"potential ({node.name}{given})\n{{\n    data = {lists[0]};\n}}\n")
+        body = f"    data = {lists[0]};\n" if lists else ""
+        parts.append(f"potential ({node.name}{given})\n{{\n{body}}}\n")
     return "\n".join(parts)

@@ -28,10 +28,16 @@ from pgm.io.json_text import parsed
 from pgm.io.source import Source
 from pgm.models.dgm import DGM
 from pgm.models.gates import Gate
+from pgm.models.influence import InfluenceDiagram, diagram_of
 from pgm.models.model import Model
 from pgm.models.undirected import MRF, FactorGraph, Undirected, convert
 
-GRAPHS: dict[str, type[Model]] = {"dgm": DGM, "mrf": MRF, "factor_graph": FactorGraph}
+GRAPHS: dict[str, type[Model]] = {
+    "dgm": DGM,
+    "mrf": MRF,
+    "factor_graph": FactorGraph,
+    "influence_diagram": InfluenceDiagram,
+}
 _KINDS_OF_FACTOR = ["table", "log_table", "rows", "constraint", "gate"]
 _MOST_COUNTED_STATES = 10_000_000  # in all the variables whose states are given as a number
 
@@ -59,7 +65,8 @@ class GraphReader:
 
     def model(self, document: Any) -> Model:
         with self._reader.at("at the top"):
-            is_directed = document["kind"] == "dgm"
+            has_decisions = document["kind"] == "influence_diagram"
+            is_directed = has_decisions or document["kind"] == "dgm"
             check_keys(
                 document,
                 [
@@ -68,6 +75,7 @@ class GraphReader:
                     "kind",
                     "variables",
                     *([] if is_directed else ["factors", "links"]),
+                    *(["utilities"] if has_decisions else []),
                 ],
             )
             entries = list(document["variables"])
@@ -83,6 +91,7 @@ class GraphReader:
                         "name",
                         "states",
                         *(["parents", "table", "log_table", "gate"] if is_directed else []),
+                        *(["decision"] if has_decisions else []),
                     ],
                 )
                 if (name := label_in(entry["name"])) in parents:
@@ -111,7 +120,7 @@ class GraphReader:
                                 document["version"],
                             ),
                         )
-            return net
+            return self._diagram(net, entries, document) if has_decisions else net
         tables = []
         for number, entry in enumerate(factors):
             with self._reader.at(f"factors[{number}]"):
@@ -122,6 +131,27 @@ class GraphReader:
             scopes = [tuple(labels_in(link)) for link in links]
             net.check_known(name for scope in scopes for name in scope)
         return convert(net, MRF if document["kind"] == "mrf" else FactorGraph, tables, scopes)
+
+    def _diagram(self, net: DGM, entries: list[dict[str, Any]], document: Any) -> Model:
+        tables, decisions = {each.variables[-1].name: each for each in net.factors}, {}
+        for number, (entry, name) in enumerate(zip(entries, net.declared, strict=True)):
+            with self._reader.at(f"variables[{number}] ({name!r})"):
+                if (
+                    entry.get("decision", False) is not (name not in tables)
+                    or name not in net.variables
+                ):
+                    raise InvalidModel('it needs states, and either a table or "decision": true')
+                if name not in tables:
+                    decisions[name] = net.parents(name)
+        diagram = diagram_of(net.variables, decisions, list({**tables, **net.rules}.values()))
+        with self._reader.at("utilities"):
+            utilities = list(document.get("utilities", []))
+        for number, entry in enumerate(utilities):
+            with self._reader.at(f"utilities[{number}]"):
+                check_keys(entry, ["name", "parents", "table"])
+                parents = labels_in(entry.get("parents", []))
+                diagram.add_utility(label_in(entry["name"]), entry["table"], parents)
+        return diagram
 
     def _factor(self, entry: dict[str, Any], scope: tuple[Variable, ...], version: int) -> Factor:
         check_keys(entry, ["name", "variables", *_KINDS_OF_FACTOR])
@@ -170,6 +200,19 @@ def write_json(model: Model) -> str:
     for name, variable in model.variables.items():
         entries[name]["states"] = plain(variable.states)
     lists: dict[str, list[Any]] = {"variables": list(entries.values())}
+    kind = next(word for word, each in GRAPHS.items() if isinstance(model, each))
+    if isinstance(model, InfluenceDiagram):
+        for name in model.decisions:
+            entries[name]["decision"] = True
+        lists["utilities"] = [
+            {
+                "name": plain(name),
+                "parents": plain(tuple(each.names)),
+                "table": each.values.tolist(),
+            }
+            for name, each in model.utilities.items()
+        ]
+        model = model.as_declared
     if isinstance(model, DGM):
         for name in filter(model.parents, entries):
             entries[name]["parents"] = plain(tuple(model.parents(name)))
@@ -183,7 +226,6 @@ def write_json(model: Model) -> str:
         ]
         if links := model.links:
             lists["links"] = [plain(tuple(link)) for link in links]
-    kind = next(word for word, each in GRAPHS.items() if isinstance(model, each))
     # One variable or factor a line reads well, and keeps differences small.
     parts = [f'"format": "pgm", "version": {VERSION}, "kind": "{kind}"']
     for key, items in lists.items():

@@ -7,6 +7,7 @@ from graphlib import TopologicalSorter
 import numpy as np
 
 from pgm.errors import FormatError, InvalidModel
+from pgm.factors.variable import Variable
 from pgm.io.assembly import Assembly, interval_labels, listed_outcomes
 from pgm.io.elements import Element
 from pgm.io.printing import nodes_of
@@ -14,6 +15,7 @@ from pgm.models.gates import Family, NoisyMax
 from pgm.models.model import Model
 
 _ID = r"[^\W0-9_]\w*"  # SMILE's identifiers start with a letter
+_NUMBERS = {"cpt": "probabilities", "utility": "utilities"}
 _LOOK = (
     '<interior color="ffffff" /><outline color="000000" /><font color="000000" '
     'name="Arial" size="8" />'
@@ -22,18 +24,20 @@ _LOOK = (
 
 def read_xdsl(root: Element, assembly: Assembly) -> None:
     assembly.place, nodes = root.place, root.one("nodes").children
+    sums = [each for each in nodes if each.tag == "mau"]
+    nodes = [each for each in nodes if each.tag != "mau"]
     for element in nodes:
         assembly.place, name = element.place, element.attributes.get("id", "")
-        if element.tag not in ("cpt", "deterministic", "noisymax"):
+        if element.tag not in ("cpt", "deterministic", "noisymax", "decision", "utility"):
             raise InvalidModel(
                 f"{name!r} is a {element.tag} node; "
-                "pgm reads only cpt, deterministic and noisymax nodes"
+                "pgm reads only cpt, deterministic, noisymax, decision, utility and mau nodes"
             )
         if "dynamic" in element.attributes:
             raise InvalidModel(
                 f"{name!r} is a temporal node of a dynamic network; unroll it in GeNIe first"
             )
-        assembly.declare(name, _states(element))
+        assembly.declare(name, _states(element), element.tag)
     for element in (child for dynamic in root.all("dynamic") for child in dynamic.children):
         assembly.place = element.place
         raise InvalidModel(
@@ -45,15 +49,31 @@ def read_xdsl(root: Element, assembly: Assembly) -> None:
         *_, child = family = assembly.family(element.attributes["id"], element.words("parents"))
         if element.tag == "noisymax":
             assembly.set_gate(family, _noisy_max(element, family, assembly))
-        elif element.tag == "cpt":
+        elif element.tag in _NUMBERS:
+            text = element.one(_NUMBERS[element.tag]).text
             assembly.set_table(
-                family,
-                assembly.numbers(
-                    element.one("probabilities").text, assembly.reserve_table(family), child
-                ),
+                family, assembly.numbers(text, assembly.reserve_table(family), child)
             )
-        else:
+        elif element.tag == "deterministic":
             assembly.set_gate(family, listed_outcomes(family, element.words("resultingstates")))
+    _weigh_utilities(
+        sums, {each.attributes["id"] for each in nodes if each.tag == "utility"}, assembly
+    )
+
+
+def _weigh_utilities(sums: list[Element], utilities: set[str], assembly: Assembly) -> None:
+    """A mau node is a weighted sum of utilities and of earlier such sums."""
+    weights = assembly.utility_weights
+    names = [each.attributes.get("id", "") for each in sums]
+    unweighed = utilities | set(names)
+    for name, element in reversed(list(zip(names, sums, strict=True))):
+        assembly.place, parents = element.place, element.words("parents")
+        unweighed.discard(name)
+        if element.all("expression") or not unweighed.issuperset(parents):
+            raise InvalidModel(f"{name!r} must be a weighted sum of utilities that stand before it")
+        shares = assembly.numbers(element.one("weights").text, len(parents), Variable(name, 1))
+        for parent, share in zip(parents, shares, strict=True):
+            weights[parent] = weights.get(parent, 0.0) + float(share) * weights.get(name, 1.0)
 
 
 def _states(element: Element) -> list[str]:
@@ -92,7 +112,7 @@ def _noisy_max(element: Element, family: Family, assembly: Assembly) -> NoisyMax
 
 def write_xdsl(model: Model) -> str:
     nodes = {node.name: node for node in nodes_of(model, "XDSL", _ID, _ID)}
-    if single := [name for name, node in nodes.items() if len(node.states) < 2]:
+    if single := [name for name, node in nodes.items() if len(node.states) == 1]:
         raise FormatError(f"XDSL cannot hold {single[0]!r}, which has only one state")
     lines = [
         '<?xml version="1.0" encoding="UTF-8"?>',
@@ -105,15 +125,18 @@ def write_xdsl(model: Model) -> str:
     for name in TopologicalSorter(parents_of).static_order():
         node = nodes[name]
         depths[name] = max((depths[parent.name] + 1 for parent in node.parents), default=0)
+        tag = node.kind.replace("chance", "cpt")
         lines += [
-            f'    <cpt id="{name}">',
+            f'    <{tag} id="{name}">',
             *(f'      <state id="{state}" />' for state in node.states),
         ]
         if node.parents:
             lines.append(
                 f"      <parents>{' '.join(parent.name for parent in node.parents)}</parents>"
             )
-        lines += [f"      <probabilities>{' '.join(node.rows)}</probabilities>", "    </cpt>"]
+        if node.rows:
+            lines.append(f"      <{_NUMBERS[tag]}>{' '.join(node.rows)}</{_NUMBERS[tag]}>")
+        lines.append(f"    </{tag}>")
     return "\n".join([*lines, "  </nodes>", *_layout(depths), "</smile>", ""])
 
 

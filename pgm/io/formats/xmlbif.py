@@ -17,18 +17,21 @@ def read_xmlbif(root: Element, assembly: Assembly) -> None:
         assembly.place = element.place
         name = element.one("name").text
         kind = element.attributes.get("type", "nature").lower()
-        if kind not in ("nature", "discrete", "chance"):
-            raise InvalidModel(f"{name!r} is a {kind} node; pgm reads only discrete chance nodes")
-        assembly.declare(name, [outcome.text for outcome in element.all("outcome")])
+        if kind not in ("nature", "discrete", "chance", "decision", "utility"):
+            raise InvalidModel(f"{name!r} is a {kind} node; pgm reads only discrete nodes")
+        assembly.declare(name, [outcome.text for outcome in element.all("outcome")], kind)
     for element in network.all("definition"):
         assembly.place = element.place
         family = assembly.family(
             element.one("for").text, [given.text for given in element.all("given")]
         )
-        assembly.set_table(
-            family,
-            assembly.numbers(element.one("table").text, assembly.reserve_table(family), family[-1]),
-        )
+        if assembly.has_table(family[-1].name):
+            assembly.set_table(
+                family,
+                assembly.numbers(
+                    element.one("table").text, assembly.reserve_table(family), family[-1]
+                ),
+            )
 
 
 def write_xmlbif(model: Model) -> str:
@@ -41,13 +44,13 @@ def write_xmlbif(model: Model) -> str:
         "  <NAME>network</NAME>\n"
     ]
     for node in nodes:
-        labels = tagged("NAME", [node.name]) + tagged("OUTCOME", node.states)
-        parts.append(f'  <VARIABLE TYPE="nature">\n{labels}  </VARIABLE>\n')
+        labels = tagged("NAME", [node.name]) + tagged("OUTCOME", node.states or ["0"])
+        kind = node.kind.replace("chance", "nature")
+        parts.append(f'  <VARIABLE TYPE="{kind}">\n{labels}  </VARIABLE>\n')
     for node in nodes:
         family = tagged("FOR", [node.name]) + tagged(
             "GIVEN", [parent.name for parent in node.parents]
         )
-        parts.append(
-            f"  <DEFINITION>\n{family}{tagged('TABLE', ['  '.join(node.rows)])}  </DEFINITION>\n"
-        )
+        table = tagged("TABLE", ["  ".join(node.rows)] if node.rows else [])
+        parts.append(f"  <DEFINITION>\n{family}{table}  </DEFINITION>\n")
     return "".join([*parts, "</NETWORK>\n</BIF>\n"])

@@ -26,6 +26,7 @@ from pgm.results import StructureReport
 from pgm.runtime.progress import counted
 
 _N_REFILLS = 4
+_ROWS_SAMPLED = 25_000
 _TOLERANCE = 1e-5  # of EM, for each row
 
 
@@ -181,10 +182,17 @@ class Search(NamedTuple):
         return GraphSearch(data, rules, self.random, self.n_jobs)
 
     def _best(self, cases: Cases, rules: Rules) -> Found:
-        rows = FilledRows(cases, self.random)
+        """More rows support larger families, which are slow to try, so a sample finds the way."""
+        rows, start, effort = FilledRows(cases, self.random), None, self.effort
+        if cases.n_rows > 2 * _ROWS_SAMPLED:
+            sample = cases.of_rows(self.random.choice(cases.n_rows, _ROWS_SAMPLED, replace=False))
+            start, effort = (
+                self._best(sample, rules).parents,
+                effort * (_ROWS_SAMPLED / cases.n_rows) ** 2,
+            )
         for _ in range(_N_REFILLS * rows.has_gaps):
-            rows.refill(self.over(rows, rules).run(0.0).parents)
-        return self.over(rows, rules).run(self.effort)
+            rows.refill(start or self.over(rows, rules).run(0.0).parents)
+        return self.over(rows, rules).run(effort, start)
 
     def _resampled(self, cases: Cases) -> Cases:
         if cases.weights is None:

@@ -60,7 +60,7 @@ class GraphSearch:
         self._lists = [GoodSets.empty(n)]
         self._seconds = _SECONDS_PER_VARIABLE * n
 
-    def run(self, effort: float) -> Found:
+    def run(self, effort: float, start: list[list[int]] | None = None) -> Found:
         n, everyone = self._n, np.arange(self._n)
         kernels: list[Kernel[..., None]] = [
             parents.consider_all,
@@ -74,6 +74,8 @@ class GraphSearch:
         graph = _Graph(
             self._sorted(self._rules.required, self._random.random(n)), required, np.zeros(n)
         )
+        if start is not None:
+            graph = self._graph_of(start, graph.keys)
         if n <= _FEW_VARIABLES:
             self._consider_everything()
         else:
@@ -94,6 +96,19 @@ class GraphSearch:
         if n_rounds:
             graph = self._improved(self._lists[0], graph, self._seed(), 1, 0)
         return Found(self._parents_in(graph.sets), float(graph.scores.sum()))
+
+    def _graph_of(self, families: list[list[int]], keys: Floats) -> _Graph:
+        for child, own in enumerate(families):
+            for parent in own:
+                self._add_candidate(child, parent)
+        slots, counts = self._candidates[:2]
+        places = (
+            np.isin(slots[child, : counts[child]], own).nonzero()[0]
+            for child, own in enumerate(families)
+        )
+        sets = ints([(1 << each).sum() for each in places])
+        self._consider(self._lists[0], np.arange(self._n), sets)
+        return _Graph(self._sorted(families, keys), sets, np.zeros(self._n))
 
     def score_of_required(self) -> float:
         self._consider(self._lists[0], np.arange(self._n), (1 << self._candidates.n_required) - 1)
