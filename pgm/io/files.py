@@ -33,7 +33,7 @@ _XML_START = re.compile(rb"[\xef\xbb\xbf\xfe\xff\s\0]*<")
 
 
 def load(path: FilePath, *, encoding: str | None = None) -> Any:
-    """Read a graph in BIF, XMLBIF, NET, XDSL, UAI, DIMACS or JSON, or a saved HMM or tagger.
+    """Read a graph in [any known format](files.md), or a saved HMM or tagger.
 
     "example:NAME" is one of the bundled models. `encoding` is for text that is not UTF-8 and does
     not say so.

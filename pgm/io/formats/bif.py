@@ -42,7 +42,7 @@ _ENTRY = re.compile(r"\s*+(?:\(([^()]*+)\)|(table|default))([^;()]*+);", re.IGNO
 
 
 def read_bif(source: Source) -> Model:
-    return _BIFReader(source).network()
+    return BIFReader(source).network()
 
 
 def write_bif(model: Model) -> str:
@@ -71,17 +71,17 @@ def write_bif(model: Model) -> str:
     return "".join(parts)
 
 
-class _BIFReader:
+class BIFReader:
     def __init__(self, source: Source) -> None:
         # Comments go and quoted names become numbers in quotes, so that what is left splits simply.
         self._quoted: list[str] = []
         has_any = any(mark in source.text for mark in ('"', "//", "/*"))
-        self._source = (
-            source._replace(text=_QUOTED_OR_COMMENT.sub(self._set_aside, source.text))
-            if has_any
-            else source
-        )
+        text = _QUOTED_OR_COMMENT.sub(self._set_aside, source.text) if has_any else source.text
+        self._source = source._replace(text=self._in_bif(text))
         self._assembly = Assembly(self._source)
+
+    def _in_bif(self, text: str) -> str:
+        return text
 
     def _set_aside(self, match: re.Match[str]) -> str:
         if match[1] is None:
@@ -245,8 +245,11 @@ class _BIFReader:
             )
         row = 0
         for parent, state in zip(parents, states, strict=True):
-            row = row * parent.size + parent.index(state)
+            row = row * parent.size + self._position(parent, state)
         return row
+
+    def _position(self, parent: Variable, text: str) -> int:
+        return parent.index(text)
 
 
 def _without_properties(body: str, child: Variable) -> str:

@@ -6,13 +6,12 @@ Variables are named 1, 2... and have the states 0 and 1. A soft clause's weight 
 import math
 import re
 from collections.abc import Iterator
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
-from pgm.errors import FormatError, InvalidModel
+from pgm.errors import InvalidModel
 from pgm.factors.constraints import Clause
 from pgm.factors.variable import Variable, like
 from pgm.io.source import Source
-from pgm.models.model import Model
 from pgm.models.undirected import FactorGraph
 
 MARK = r"(?m)^[ \t]*(p[ \t]+w?cnf\s|h[ \t]+-?\d)"
@@ -121,7 +120,3 @@ def _graph(clauses: list[tuple[list[int], float | None]], n_variables: int | Non
             states.setdefault(variables[abs(literal)], set()).add(int(literal > 0))
         graph.add(Clause(states, weight))
     return graph
-
-
-def write_dimacs(model: Model) -> NoReturn:
-    raise FormatError("pgm reads DIMACS files, but does not write them")
