@@ -11,6 +11,9 @@ __version__ = "0.2.0.dev0"
 _HOMES = {
     "chains.chain": ["Chain"],
     "chains.emissions.gaussian": ["Gaussian"],
+    "chains.dynamic.network": ["DynamicNetwork"],
+    "chains.dynamic.template": ["Previous"],
+    "chains.dynamic.tracking": ["DynamicTracker"],
     "chains.hmm": ["HMM"],
     "chains.tracker": ["Tracker"],
     "drawing": ["draw"],
@@ -80,6 +83,9 @@ _HOMES = {
 if TYPE_CHECKING:
     from pgm import metrics as metrics
     from pgm.chains.chain import Chain as Chain
+    from pgm.chains.dynamic.network import DynamicNetwork as DynamicNetwork
+    from pgm.chains.dynamic.template import Previous as Previous
+    from pgm.chains.dynamic.tracking import DynamicTracker as DynamicTracker
     from pgm.chains.emissions.gaussian import Gaussian as Gaussian
     from pgm.chains.hmm import HMM as HMM
     from pgm.chains.tracker import Tracker as Tracker

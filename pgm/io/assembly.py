@@ -1,7 +1,7 @@
 """What every reader of a DGM does: collect variables and tables, and place each error."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import pairwise
@@ -41,6 +41,7 @@ class Assembly:
         self._decisions: dict[str, list[str]] = {}  # with their parents
         self._utilities: set[str] = set()
         self.utility_weights: dict[str, float] = {}
+        self.finish: Callable[[Model], Any] = lambda model: model
         self._have_extremes: set[str] = set()
         self._entries_left = MOST_FILE_ENTRIES
 

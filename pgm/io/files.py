@@ -15,6 +15,7 @@ from pgm.io.formats.native import (
     read_json,
     sequence_models,
 )
+from pgm.io.formats.xdsl import write_xdsl
 from pgm.io.json_text import as_json
 from pgm.io.source import MOST_BYTES, Source, located, read_bytes
 from pgm.io.writing import check_writable, writing
@@ -23,6 +24,7 @@ from pgm.models.model import Model
 from pgm.models.undirected import Undirected
 
 if TYPE_CHECKING:  # a graph's file should not wait for the taggers to be imported
+    from pgm.chains.dynamic.network import DynamicNetwork
     from pgm.chains.hmm import HMM
     from pgm.taggers.tagger import Tagger
 
@@ -57,7 +59,7 @@ def load(path: FilePath, *, encoding: str | None = None) -> Any:
     raise source.error(0, f"the text is not in a known format ({_SUFFIXES})")
 
 
-def save(model: "Model | HMM | Tagger", path: FilePath) -> None:
+def save(model: "Model | DynamicNetwork | HMM | Tagger", path: FilePath) -> None:
     """Write a graph in the format that the suffix names, gzipped after ".gz".
 
     Of these, .json holds the most.
@@ -70,6 +72,8 @@ def save(model: "Model | HMM | Tagger", path: FilePath) -> None:
     try:
         if isinstance(model, Model):
             data = _as_text(model, suffix).encode()
+        elif _is_dynamic(model):
+            data = _dynamic_as_text(model, suffix).encode()
         else:
             document = sequence_models().as_document(model)
             data = as_json(document).encode() if suffix == ".json" else archive.packed(document)
@@ -101,8 +105,25 @@ def _as_text(model: Model, suffix: str) -> str:
         raise FormatError(f"{refusal}; save it as .json") from None
 
 
+def _is_dynamic(model: object) -> bool:
+    from pgm.chains.dynamic.network import DynamicNetwork
+
+    return isinstance(model, DynamicNetwork)
+
+
+def _dynamic_as_text(model: Any, suffix: str) -> str:
+    from pgm.io.formats.dynamic import as_plate, write_dynamic_json
+
+    return write_dynamic_json(model) if suffix == ".json" else write_xdsl(*as_plate(model))
+
+
 def check_destination(model: object, path: FilePath) -> None:
     """Fail as `save` would, so that a wrong name need not wait for a long fit."""
+    if not isinstance(model, Model) and _is_dynamic(model):
+        if _suffix(name := os.fspath(path)) not in (".json", ".xdsl"):
+            raise FormatError(f"{name}: a dynamic network is saved as .json or .xdsl")
+        check_writable(name)
+        return
     if not isinstance(model, Model) and not isinstance(model, sequence_models().SequenceModel):
         raise InvalidModel(f"save takes a model and then a path, not a {type(model).__name__}")
     name, suffix = os.fspath(path), _suffix(os.fspath(path))
@@ -115,7 +136,7 @@ def check_destination(model: object, path: FilePath) -> None:
     check_writable(name)
 
 
-def _from_xml(name: str, data: bytes, encoding: str | None) -> Model:
+def _from_xml(name: str, data: bytes, encoding: str | None) -> Any:
     root, assembly = parse_xml(name, data, encoding), Assembly(Source(name, ""))
     readers = {each.tag: each.read for each in FORMATS if isinstance(each, XMLFormat)}
     with assembly.placing_errors():
@@ -124,7 +145,7 @@ def _from_xml(name: str, data: bytes, encoding: str | None) -> Model:
                 f"the XML starts with <{root.tag}>, but XMLBIF has <BIF> and XDSL has <smile>"
             )
         readers[root.tag](root, assembly)
-    return assembly.network()
+        return assembly.finish(assembly.network())
 
 
 def _suffix(name: str) -> str:

@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 
 from pgm.arguments import checked_amount, checked_count, checked_executor, seeded
 from pgm.cases.rows import Reading, Rows, RowWeights, States, read_cases, with_states
+from pgm.chains.dynamic.network import DynamicNetwork
 from pgm.errors import InvalidModel, InvalidQuestion, listing, warn_caller
 from pgm.factors.coding import Missing
 from pgm.factors.variable import Names
 from pgm.learn.baum_welch import fit_hmm
 from pgm.learn.cpts import fit_dgm
+from pgm.learn.dynamic import fit_dynamic
 from pgm.learn.em import Settings
 from pgm.learn.knowledge import Knowledge
 from pgm.learn.potentials import fit_undirected
@@ -60,6 +62,8 @@ def fit(
     lists groups that share their numbers. `prior_weight` is how many cases the present tables are
     worth.
 
+    For a dynamic network the rows are steps, and `lengths` parts them into sequences.
+
     For an HMM it is observations, in which `missing` may name marks for a missing one, and `labels`
     may give positions their state or a list of possible ones. In place of the HMM, the number or
     names of its states will do: then `emissions` is "categorical" or "gaussian", unless the
@@ -78,11 +82,16 @@ def fit(
         checked_executor(executor),
     )
     fitted: Any
+    weight = 0.0 if prior_weight is None else checked_amount(prior_weight, "prior_weight")
+    knowledge = Knowledge(fixed, tied, weight)
+    reading = Reading(missing, encoding, header, ignore, weights, states)
     if isinstance(model, Model):
         _refuse("an HMM", lengths=lengths, labels=labels, emissions=emissions)
-        weight = 0.0 if prior_weight is None else checked_amount(prior_weight, "prior_weight")
-        reading = Reading(missing, encoding, header, ignore, weights, states)
-        fitted = _fit_graph(model, data, reading, settings, Knowledge(fixed, tied, weight))
+        fitted = _fit_graph(model, data, reading, settings, knowledge)
+    elif isinstance(model, DynamicNetwork):
+        _refuse("an HMM", labels=labels, emissions=emissions)
+        _refuse("a graph", tied=tied, weights=weights, states=states, executor=executor)
+        fitted = fit_dynamic(model, data, lengths, reading, settings, knowledge)
     else:
         work = None if max_work == MAX_WORK else max_work
         _refuse(

@@ -179,8 +179,9 @@ def test_enormous_files_are_refused(saved, monkeypatch, tune):
 @needs_data
 @pytest.mark.parametrize("name", SAMPLES or ["absent"])
 def test_files_from_other_programs(name):
-    if "influence" in name:
-        assert isinstance(pgm.load(DATA / "formats" / name), pgm.InfluenceDiagram)
+    if "influence" in name or "dynamic" in name:
+        kind = pgm.DynamicNetwork if "dynamic" in name else pgm.InfluenceDiagram
+        assert isinstance(pgm.load(DATA / "formats" / name), kind)
         return
     if "refused_because" in SAMPLES[name]:
         with pytest.raises(pgm.FormatError, match="line"):

@@ -44,9 +44,13 @@ _MOST_COUNTED_STATES = 10_000_000  # in all the variables whose states are given
 
 def read_json(source: Source, members: dict[str, bytes] | None = None) -> Any:
     document, reader = parsed(source), Reader(source.name, members)
-    reader.check_heading(document, [*GRAPHS, "hmm", "crf", "memm", "hmm_tagger"])
+    reader.check_heading(document, [*GRAPHS, "dynamic_network", "hmm", "crf", "memm", "hmm_tagger"])
     if document["kind"] in GRAPHS:
         return GraphReader(reader, source).model(document)
+    if document["kind"] == "dynamic_network":
+        from pgm.io.formats.dynamic import read_dynamic_json  # late, since it brings the engine
+
+        return read_dynamic_json(document, reader)
     return sequence_models().read_sequence_model(document, reader)
 
 

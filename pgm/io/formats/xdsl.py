@@ -1,7 +1,7 @@
 """GeNIe's XDSL."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from graphlib import TopologicalSorter
 
 import numpy as np
@@ -33,17 +33,11 @@ def read_xdsl(root: Element, assembly: Assembly) -> None:
                 f"{name!r} is a {element.tag} node; "
                 "pgm reads only cpt, deterministic, noisymax, decision, utility and mau nodes"
             )
-        if "dynamic" in element.attributes:
-            raise InvalidModel(
-                f"{name!r} is a temporal node of a dynamic network; unroll it in GeNIe first"
-            )
         assembly.declare(name, _states(element), element.tag)
-    for element in (child for dynamic in root.all("dynamic") for child in dynamic.children):
-        assembly.place = element.place
-        raise InvalidModel(
-            f"{element.attributes.get('id')!r} is a temporal node of a dynamic network; "
-            "unroll it in GeNIe first"
-        )
+    if root.all("dynamic") or any("dynamic" in each.attributes for each in nodes):
+        from pgm.io.formats.dynamic import in_time  # late, since it brings the engine
+
+        assembly.finish = lambda first_step: in_time(first_step, root, assembly)
     for element in nodes:
         assembly.place = element.place
         *_, child = family = assembly.family(element.attributes["id"], element.words("parents"))
@@ -110,7 +104,8 @@ def _noisy_max(element: Element, family: Family, assembly: Assembly) -> NoisyMax
     return NoisyMax(effects, rows[-1], levels=child.states[::-1])
 
 
-def write_xdsl(model: Model) -> str:
+def write_xdsl(model: Model, plate: Collection[str] = (), temporal: Sequence[str] = ()) -> str:
+    """A dynamic network has names on its `plate`, and `temporal` lines."""
     nodes = {node.name: node for node in nodes_of(model, "XDSL", _ID, _ID)}
     if single := [name for name, node in nodes.items() if len(node.states) == 1]:
         raise FormatError(f"XDSL cannot hold {single[0]!r}, which has only one state")
@@ -126,8 +121,9 @@ def write_xdsl(model: Model) -> str:
         node = nodes[name]
         depths[name] = max((depths[parent.name] + 1 for parent in node.parents), default=0)
         tag = node.kind.replace("chance", "cpt")
+        repeats = ' dynamic="plate"' * (name in plate)
         lines += [
-            f'    <{tag} id="{name}">',
+            f'    <{tag} id="{name}"{repeats}>',
             *(f'      <state id="{state}" />' for state in node.states),
         ]
         if node.parents:
@@ -137,7 +133,7 @@ def write_xdsl(model: Model) -> str:
         if node.rows:
             lines.append(f"      <{_NUMBERS[tag]}>{' '.join(node.rows)}</{_NUMBERS[tag]}>")
         lines.append(f"    </{tag}>")
-    return "\n".join([*lines, "  </nodes>", *_layout(depths), "</smile>", ""])
+    return "\n".join([*lines, "  </nodes>", *temporal, *_layout(depths), "</smile>", ""])
 
 
 def _layout(depths: dict[str, int]) -> Iterator[str]:

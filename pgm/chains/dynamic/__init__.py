@@ -1,0 +1,1 @@
+"""Dynamic networks: one step's tables, repeated."""

@@ -1,0 +1,173 @@
+"""Dynamic networks in JSON, and in GeNIe's XDSL."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from pgm.chains.dynamic.network import DynamicNetwork
+from pgm.chains.dynamic.template import Previous
+from pgm.documents import Reader, check_keys, headed, label_in, labels_in, plain
+from pgm.errors import FormatError, InvalidModel
+from pgm.factors.factor import Factor, fits_floats
+from pgm.io.assembly import Assembly
+from pgm.io.elements import Element
+from pgm.io.printing import rows_of
+from pgm.models.dgm import DGM, dgm_of
+from pgm.models.model import Model
+
+
+def read_dynamic_json(document: Any, reader: Reader) -> DynamicNetwork:
+    net = DynamicNetwork()
+    with reader.at("at the top"):
+        check_keys(document, ["format", "version", "kind", "variables"])
+        entries = list(document["variables"])
+    for number, entry in enumerate(entries):
+        with reader.at(f"variables[{number}]"):
+            is_static = isinstance(entry, dict) and entry.get("static") is True
+            check_keys(
+                entry,
+                [
+                    "name",
+                    "states",
+                    "parents",
+                    "table",
+                    *(["static"] if is_static else ["first", "early"]),
+                ],
+            )
+            name, states = label_in(entry["name"]), labels_in(entry["states"])
+            if not isinstance(listed := entry.get("parents", []), list):
+                raise InvalidModel("parents must be a list")
+            parents = list(map(_parent_in, listed))
+            if is_static:
+                net.add_static(name, states, entry.get("table"), parents)
+            else:
+                net.add(
+                    name,
+                    states,
+                    entry.get("table"),
+                    parents,
+                    entry.get("first"),
+                    dict(entry.get("early", [])),
+                )
+    with reader.at("variables"):
+        net.check_tables()
+    return net
+
+
+def _parent_in(entry: Any) -> Any:
+    if not isinstance(entry, dict):
+        return label_in(entry)
+    check_keys(entry, ["previous", "lag"])
+    return Previous(label_in(entry["previous"]), entry.get("lag", 1))
+
+
+def write_dynamic_json(net: DynamicNetwork) -> str:
+    entries = []
+    for name, (variable, parents, tables, is_static) in net.declarations.items():
+        if not all(each is None or fits_floats(each) for each in tables.values()):
+            raise FormatError(f"a file cannot hold the numbers of {name!r}, which need logs")
+        *earlier, (_, table) = (
+            (step, each and each.values.tolist()) for step, each in tables.items()
+        )
+        entry = {
+            "name": plain(name),
+            "states": plain(variable.states),
+            "static": is_static or None,
+            "parents": [
+                {"previous": plain(each), "lag": lag} if lag else plain(each)
+                for each, lag in parents
+            ],
+            "table": table,
+            "first": earlier[0][1] if earlier else None,
+            "early": earlier[1:] or None,
+        }
+        entries.append({key: value for key, value in entry.items() if value is not None})
+    heading = json.dumps(headed({"kind": "dynamic_network"}))[1:-1]
+    lines = ",".join(f"\n    {json.dumps(each, ensure_ascii=False)}" for each in entries)
+    return f'{{\n  {heading},\n  "variables": [{lines}\n  ]\n}}\n'
+
+
+def in_time(first_step: Model, root: Element, assembly: Assembly) -> DynamicNetwork:
+    """From the nodes of an XDSL file, and its `dynamic` section."""
+    if not isinstance(first_step, DGM):
+        raise InvalidModel("a dynamic network cannot have decisions or utilities")
+    nodes = {each.attributes["id"]: each for each in root.one("nodes").children}
+    later: dict[str, Element] = {}
+    for element in (child for section in root.all("dynamic") for child in section.children):
+        assembly.place, name = element.place, element.attributes.get("id", "")
+        is_temporal = name in nodes and nodes[name].attributes.get("dynamic") == "plate"
+        if (
+            element.tag != "cpt"
+            or not is_temporal
+            or later.setdefault(name, element) is not element
+        ):
+            raise InvalidModel(
+                f"{name!r} can have one temporal cpt, and only on the plate; unroll it in GeNIe"
+            )
+    net = DynamicNetwork()
+    for name in first_step.topological_order():
+        assembly.place, variable = nodes[name].place, first_step.variables[name]
+        table, parents = first_step.table(name), first_step.parents(name)
+        if (kind := nodes[name].attributes.get("dynamic")) is None:
+            net.add_static(name, variable.states, table, parents)
+        elif kind != "plate":
+            raise InvalidModel(
+                f"{name!r} is a temporal node of the kind {kind}; unroll it in GeNIe first"
+            )
+        elif name not in later:
+            net.add(name, variable.states, table, parents)
+        else:
+            element = later[name]
+            assembly.place, order = element.place, element.attributes.get("order", "")
+            lag = int(order) if order.isdecimal() and len(order) < 9 else 0
+            first_step.check_known(earlier := element.words("parents"))
+            family = tuple(first_step.variables[each] for each in (*parents, *earlier, name))
+            numbers = assembly.numbers(
+                element.one("probabilities").text, assembly.reserve_table(family), variable
+            )
+            usual = np.reshape(np.array(numbers, float), [each.size for each in family])
+            net.add(
+                name,
+                variable.states,
+                usual,
+                [*parents, *(Previous(each, lag) for each in earlier)],
+                table,
+            )
+    net.check_tables()
+    return net
+
+
+def as_plate(net: DynamicNetwork) -> tuple[DGM, set[str], list[str]]:
+    """The first step, the names that repeat, and the lines of XDSL's `dynamic` section."""
+    template, declared = net.template, net.declarations
+    first_step = dgm_of(each.table for each in template.stages if not each.start)
+    plate = {str(name) for name, each in declared.items() if not each.is_static}
+
+    def lines() -> Iterator[str]:
+        yield '  <dynamic numslices="10">'
+        for name, start, parents, table in (each for each in template.stages if each.start):
+            if declared[name].is_static:
+                continue
+            earlier = [each for each, lag in parents if lag]
+            has_one_lag = {lag for _, lag in parents} <= {0, start} and len(
+                declared[name].tables
+            ) == 2
+            if not has_one_lag or any(declared[each].is_static for each in earlier):
+                raise FormatError(
+                    f"in XDSL, {name!r} can have earlier parents at one lag, "
+                    "and none static; save it as .json"
+                )
+            axes = np.argsort([lag for _, lag in parents], kind="stable").tolist()
+            turned = Factor(
+                [table.variables[axis] for axis in (*axes, -1)],
+                table.values.transpose(*axes, len(axes)),
+            )
+            yield f'    <cpt id="{name}" order="{start}">'
+            yield f"      <parents>{' '.join(map(str, earlier))}</parents>"
+            yield f"      <probabilities>{' '.join(rows_of(turned, 'XDSL'))}</probabilities>"
+            yield "    </cpt>"
+        yield "  </dynamic>"
+
+    return first_step, plate, list(lines())
