@@ -30,7 +30,7 @@ TIGHT = {"max_memory": 100_000}
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as made,
         Client(made) as client,

@@ -38,7 +38,7 @@ class Order(NamedTuple):
     earlier_keys: Floats
 
 
-@kernel(3.5)
+@kernel(1.6)
 def improve(judge: Judge, near: Neighbours, order: Order, n_sweeps: int, n_shuffles: int) -> None:
     n = len(order.keys)
     for variable in range(n):

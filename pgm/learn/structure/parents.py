@@ -157,13 +157,13 @@ def _list(judge: Judge, child: int, parents: int, score: float) -> None:
     good.counts[child] = count + 1
 
 
-@kernel(2.0)
+@kernel(1.4)
 def consider_all(judge: Judge, children: Ints, sets: Ints) -> None:
     for place in range(len(children)):
         consider(judge, children[place], int(sets[place]))
 
 
-@kernel(2.0)
+@kernel(0.3)
 def gains_of_others(judge: Judge, children: Ints, sets: Ints, gains: FloatRows) -> None:
     """What each variable would add to each child's set, where `gains` is not -inf to begin with."""
     for place in range(len(children)):
@@ -174,7 +174,7 @@ def gains_of_others(judge: Judge, children: Ints, sets: Ints, gains: FloatRows) 
                 gains[place, other] = score_with(judge.data, judge.family, other, base) - base
 
 
-@kernel(2.0)
+@kernel(0.5)
 def look_ahead(judge: Judge, children: Ints, sets: Ints, losses: Floats) -> None:
     """Try parents in pairs, since some gain only together."""
     candidates = judge.candidates

@@ -26,7 +26,7 @@ _FIRST_CANDIDATES, _MORE_CANDIDATES = 8, 2
 _N_SEARCHERS, _N_SHARES = 4, 8  # on any number of cores, so that a search repeats
 _FIRST_ROUNDS, _ROUNDS_PER_EFFORT = 4, 10
 _SHUFFLES_PER_VARIABLE, _LEAST_SHUFFLES = 1.0, 60  # of a searcher in a round
-_SECONDS_PER_VARIABLE = 0.25  # of a first round, uncompiled
+_SECONDS_PER_VARIABLE = 2.0  # of a first round, uncompiled
 
 T = TypeVar("T")
 
@@ -68,7 +68,7 @@ class GraphSearch:
             parents.look_ahead,
             orders.improve,
         ]
-        foresee(kernels, self._seconds * (1 + 10 * effort) * min(n / 10, 1.0))
+        foresee(kernels, self._seconds * (1 + 10 * effort) * min(n / 8, 1.0) ** 3)
         required = (1 << self._candidates.n_required) - 1
         self._consider(self._lists[0], everyone, required)
         graph = _Graph(
@@ -88,7 +88,11 @@ class GraphSearch:
         graph = self._improved(self._lists[0], graph, self._seed(), 1, n // 4)
 
         n_rounds = math.ceil(_ROUNDS_PER_EFFORT * effort)
-        n_shuffles = max(_SHUFFLES_PER_VARIABLE * n, _LEAST_SHUFFLES) * _ROUNDS_PER_EFFORT * effort
+        n_shuffles = (
+            max(_SHUFFLES_PER_VARIABLE * n, min(_LEAST_SHUFFLES, n * n))
+            * _ROUNDS_PER_EFFORT
+            * effort
+        )
         self._lists += [self._lists[0].copy() for _ in range(_N_SEARCHERS - 1 if n_rounds else 0)]
         for _ in counted(n_rounds, "is searching"):
             before, graph = graph, self._round(graph, math.ceil(n_shuffles / n_rounds))
