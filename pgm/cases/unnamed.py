@@ -30,7 +30,8 @@ def any_header(
     rows = tables[separator]
     n_filled = max((_n_filled(cells) for *_, cells in rows[len(rows) // 2 :]), default=0)
     for start, n_lines, cells in rows:
-        if line is not None or _n_filled(cells) >= max(n_filled - 1, min(n_filled, 2)):
+        is_full = len(cells) >= n_filled and _n_filled(cells) >= max(n_filled - 1, min(n_filled, 2))
+        if line is not None or is_full:
             headings = [unguarded(each).strip() for each in cells]
             while headings and not headings[-1]:
                 headings.pop()

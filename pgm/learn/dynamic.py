@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import pairwise
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from pgm.cases.rows import Reading, Rows, read_cases
 from pgm.chains.dynamic.network import DynamicNetwork, family_at
 from pgm.chains.dynamic.sweeps import Sweeper, coded
 from pgm.errors import ImpossibleEvidence, InvalidModel, InvalidQuestion, warn_caller
+from pgm.factors.coding import as_column
 from pgm.factors.factor import Factor, adopt
 from pgm.factors.variable import Name, unknown_variable
 from pgm.learn.em import Settings, run_em
@@ -30,12 +32,10 @@ def fit_dynamic(
     knowledge: Knowledge,
 ) -> DynamicNetwork:
     cases = read_cases(data, model.variables, reading)
-    counts = np.array([cases.n_rows] if lengths is None else lengths)
+    counts = [cases.n_rows] if lengths is None else as_column(lengths, "lengths")
     if (
-        counts.ndim != 1
-        or counts.dtype.kind not in "iu"
-        or (counts < 1).any()
-        or counts.sum() != cases.n_rows
+        not all(isinstance(each, Integral) and int(each) > 0 for each in counts)
+        or sum(counts) != cases.n_rows
     ):
         raise InvalidQuestion(
             f"the sequences need positive lengths that add up to the {cases.n_rows:,} rows"

@@ -99,11 +99,16 @@ def test_weights_count_as_rows():
     assert weighted.report.score == pytest.approx(pgm.learn_network(rows).report.score)
 
 
-def test_gaps_leave_the_graph_as_it_is():
+@pytest.mark.parametrize("most_work", [0, 1e6])
+def test_gaps_leave_the_graph_as_it_is(most_work, monkeypatch):
+    monkeypatch.setattr("pgm.learn.structure.learning._MOST_WORK_PER_ROW", most_work)
     rows = drawn(pgm.load("example:garden"), 4000)
     holed = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.2)
     net = pgm.learn_network(holed)
     assert not net.difference(pgm.learn_network(rows))
+    by_em = pgm.VariableElimination(pgm.fit(net, holed, pseudocount=1)).log_partition_batch(rows)
+    own = pgm.VariableElimination(net).log_partition_batch(rows)
+    assert own.mean() == pytest.approx(by_em.mean(), abs=0.005)
     empty = pgm.DGM.from_parents({name: [] for name in rows})
     assert pgm.structure_score(net, holed) > pgm.structure_score(empty, holed)
 
@@ -192,6 +197,7 @@ def people():
     [
         ("", {}),
         ("Survey, 2020\n\n", {}),
+        ("Our,survey,of,2020\n", {}),
         ("Our survey\n", {"sep": ";", "decimal": ","}),
         ("", {"sep": "\t"}),
     ],

@@ -14,12 +14,12 @@ from pgm.cases.rows import Cases
 from pgm.models.conditional import from_counts
 from pgm.runtime.ragged import Floats, Ints, ints
 
-_N_SWEEPS = 4
+_N_SWEEPS, _N_DRAWS = 4, 4
 
 
 class FilledRows:
     def __init__(self, cases: Cases, random: np.random.Generator) -> None:
-        self._random, self.weights = random, cases.weights
+        self._cases, self._random, self.weights = cases, random, cases.weights
         self.sizes = ints([each.size for each in cases.variables.values()])
         self.codes = np.array([cases.columns[name] for name in cases.variables], np.uint16)
         self._gaps = [(~cases.shows(name)).nonzero()[0] for name in cases.variables]
@@ -47,6 +47,18 @@ class FilledRows:
                     )
                     logs += tables[child][tuple(place)]
                 self.codes[variable, gaps] = logs.argmax(axis=0)
+
+    def several_draws(self, parents: list[list[int]]) -> Cases:
+        """Complete cases, among which the draws of a row share its weight."""
+        draws = []
+        for _ in range(2 * _N_DRAWS):
+            self.refill(parents)
+            draws.append(self.codes.copy())
+        cases, codes = self._cases, np.hstack(draws[_N_DRAWS:]).astype(np.int64)
+        weights = np.tile(cases.row_weights / _N_DRAWS, _N_DRAWS)
+        return Cases(
+            len(weights), cases.variables, dict(zip(cases.variables, codes, strict=True)), weights
+        )
 
     def _log_table(self, family: list[int]) -> Floats:
         shape = self.sizes[family].tolist()

@@ -10,9 +10,10 @@ import numpy as np
 
 from pgm.arguments import checked_amount, checked_count, checked_jobs, seeded
 from pgm.cases.rows import Cases, Reading, Rows, RowWeights, States, read_cases
-from pgm.errors import InvalidQuestion, warn_caller
+from pgm.errors import InvalidQuestion, TooLarge, warn_caller
 from pgm.factors.coding import Missing
 from pgm.factors.variable import Name, Names
+from pgm.inference.variable_elimination import VariableElimination
 from pgm.learn.bins import Bins, prepared
 from pgm.learn.fitting import fit
 from pgm.learn.starts import is_complete
@@ -27,6 +28,7 @@ from pgm.runtime.progress import counted
 
 _N_REFILLS = 4
 _ROWS_SAMPLED = 25_000
+_MOST_WORK_PER_ROW = 2e5  # multiply-adds, for EM
 _TOLERANCE = 1e-5  # of EM, for each row
 
 
@@ -134,6 +136,14 @@ def telling_rows(cases: Cases) -> Cases:
     return cases if len(rows) == cases.n_rows else cases.of_rows(rows)
 
 
+def _is_wide(bare: DGM, cases: Cases) -> bool:
+    engine = VariableElimination(fit(bare, cases.of_rows(slice(0)), pseudocount=1), "min_fill")
+    try:
+        return engine.plan().work > _MOST_WORK_PER_ROW
+    except TooLarge:
+        return True
+
+
 class Search(NamedTuple):
     prior_weight: float
     effort: float
@@ -161,9 +171,7 @@ class Search(NamedTuple):
             name: [names[each] for each in own]
             for name, own in zip(names, found.parents, strict=True)
         }
-        net: DGM = fit(
-            DGM.from_parents(parents), cases, pseudocount=pseudocount, tolerance=_TOLERANCE
-        )
+        net = self._fitted(DGM.from_parents(parents), cases, found, pseudocount)
         times: Counter[frozenset[Name]] = Counter()
         for _ in counted(n_resamples, "is resampling"):
             for name, own in zip(
@@ -175,6 +183,13 @@ class Search(NamedTuple):
         net.report = StructureReport(
             found.score, tuple(net.reversible_arcs()), left_out, confidence, net.report
         )
+        return net
+
+    def _fitted(self, bare: DGM, cases: Cases, found: Found, pseudocount: float) -> DGM:
+        """EM eliminates once for each row, so the gaps of a wide graph are drawn instead."""
+        if not is_complete(cases, cases.variables) and _is_wide(bare, cases):
+            cases = FilledRows(cases, self.random).several_draws(found.parents)
+        net: DGM = fit(bare, cases, pseudocount=pseudocount, tolerance=_TOLERANCE)
         return net
 
     def over(self, rows: FilledRows, rules: Rules) -> GraphSearch:
