@@ -172,7 +172,12 @@ for work in ("chains", ["exact", "taggers"], None):
     print(*sorted({each.source.name.split(".")[0] for each in KERNELS if not each.compiled}))
 print("end")
 """
-    assert printed(start(program)).splitlines() == ["engine learn taggers wide", "wide", "", "end"]
+    assert printed(start(program)).splitlines() == [
+        "engine learn taggers wide",
+        "learn wide",
+        "",
+        "end",
+    ]
     with pytest.raises(pgm.InvalidQuestion, match="'chains', 'taggers', and not 'hmm'"):
         pgm.warm("hmm")
 

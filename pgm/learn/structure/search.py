@@ -85,14 +85,11 @@ class GraphSearch:
             if np.array_equal(before.sets, graph.sets):
                 break
             self._widen(graph, _MORE_CANDIDATES, before.sets != graph.sets)
-        graph = self._improved(self._lists[0], graph, self._seed(), 1, n // 4)
+        fewest = min(_LEAST_SHUFFLES, n * n)
+        graph = self._improved(self._lists[0], graph, self._seed(), 1, max(n // 2, fewest))
 
         n_rounds = math.ceil(_ROUNDS_PER_EFFORT * effort)
-        n_shuffles = (
-            max(_SHUFFLES_PER_VARIABLE * n, min(_LEAST_SHUFFLES, n * n))
-            * _ROUNDS_PER_EFFORT
-            * effort
-        )
+        n_shuffles = max(_SHUFFLES_PER_VARIABLE * n, fewest) * _ROUNDS_PER_EFFORT * effort
         self._lists += [self._lists[0].copy() for _ in range(_N_SEARCHERS - 1 if n_rounds else 0)]
         for _ in counted(n_rounds, "is searching"):
             before, graph = graph, self._round(graph, math.ceil(n_shuffles / n_rounds))
