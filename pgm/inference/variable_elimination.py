@@ -294,10 +294,11 @@ class VariableElimination(Engine):
 
         Every variable that the intervention reaches must be a function of its parents.
         """
-        net, other = causal(self._model), copy.copy(self)
+        net = causal(self._model)
         net.check_complete()
         net.check_known(listed := as_names(names))
-        other._model, twins = twin_network(net, net.observed(do, "do"))
+        doubled, twins = twin_network(net, net.observed(do, "do"))
+        other = self._like_this_for(doubled)
         order = self._order.order if isinstance(self._order, PlanReport) else self._order
         if isinstance(order, list):
             other._order = [*(twins[name] for name in order if name in twins), *order]
