@@ -39,6 +39,7 @@ _HOMES = {
     "inference.iterations": ["Iteration"],
     "inference.questions.sensitivity": ["Change", "Entry", "Sensitivity"],
     "inference.tracing": ["Choice", "Step", "Trace"],
+    "models.descriptions": ["Description"],
     "models.adjustment": ["Adjustment"],
     "inference.factor_lists": ["eliminate"],
     "inference.loopy_bp": ["LoopyBP"],
@@ -140,6 +141,7 @@ if TYPE_CHECKING:
     from pgm.learn.structure.learning import learn_network as learn_network
     from pgm.learn.structure.learning import structure_score as structure_score
     from pgm.models.adjustment import Adjustment as Adjustment
+    from pgm.models.descriptions import Description as Description
     from pgm.models.dgm import DGM as DGM
     from pgm.models.gates import And as And
     from pgm.models.gates import AtLeast as AtLeast

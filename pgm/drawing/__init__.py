@@ -33,13 +33,15 @@ def draw(
     likelihood: Likelihood = None,
     posteriors: bool = False,
     verdict: Separation | Independence | None = None,
+    positions: bool = False,
 ) -> Picture:
     """A picture of a model, a verdict, a chain or a plan, saved to any `path` (.svg or .png).
 
     In a model, the variables of `given` are shaded, `posteriors` puts bars in the nodes, and a
-    `verdict` has its open path marked. A chain is drawn as a trellis with its marginals and its
-    best path, a plan as its induced graph and junction tree, and the results of `sensitivity` and
-    `explain` as tornado charts.
+    `verdict` has its open path marked. Nodes show their titles, and with `positions` stand where
+    their descriptions say. A chain is drawn as a trellis with its marginals and its best path, a
+    plan as its induced graph and junction tree, and the results of `sensitivity` and `explain` as
+    tornado charts.
     """
     if isinstance(subject, Model):
         picture = draw_model(
@@ -48,9 +50,12 @@ def draw(
             likelihood,
             posteriors,
             None if verdict is None else _graph_part(verdict),
+            positions,
         )
-    elif posteriors or any(each is not None for each in (given, likelihood, verdict)):
-        raise InvalidQuestion("given, likelihood, posteriors and verdict are for drawing a model")
+    elif posteriors or positions or any(each is not None for each in (given, likelihood, verdict)):
+        raise InvalidQuestion(
+            "given, likelihood, posteriors, verdict and positions are for drawing a model"
+        )
     else:
         picture = _picture_of(subject)
     if path is not None:

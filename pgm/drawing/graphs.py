@@ -20,6 +20,7 @@ from pgm.models.structure import Structure
 from pgm.models.undirected import FactorGraph
 
 _MOST_BARS, _BAR_POINTS = 8, 60
+_PER_INCH = 72
 _MOST_ROUTED = 300  # edges; steering more than this around the nodes takes Graphviz minutes
 _MARKED = {"color": MARK, "penwidth": 2.5}
 _SQUARE = {"shape": "square", "fillcolor": "black", "width": 0.16, "fixedsize": "true"}
@@ -35,7 +36,12 @@ Looks = Mapping[Name, dict[str, Any]]
 
 
 def draw_model(
-    model: Model, given: Given, likelihood: Likelihood, posteriors: bool, verdict: Separation | None
+    model: Model,
+    given: Given,
+    likelihood: Likelihood,
+    posteriors: bool,
+    verdict: Separation | None,
+    positions: bool,
 ) -> Picture:
     """Without posteriors, `given` may be just names."""
     if is_mapping(given):
@@ -50,14 +56,22 @@ def draw_model(
     looks: dict[Name, dict[str, Any]] = {name: {"fillcolor": SHADE} for name in shaded}
     for name in as_mapping(likelihood, "likelihood"):
         looks.setdefault(name, {"fillcolor": "#eeeeee"})
+    titles = {name: each.title for name, each in model.descriptions.items() if each.title}
+    for name in titles.keys() - {None}:
+        looks.setdefault(name, {})["markup"] = text(titles[name])
+    for name, point in _points(model).items() if positions else ():
+        looks.setdefault(name, {})["pos"] = point
     for name in states:
-        looks[name]["markup"] = f"{text(name)} = {text(states[name])}"
+        looks[name]["markup"] = f"{text(titles.get(name, name))} = {text(states[name])}"
     if posteriors:
         marginals = VariableElimination(model).marginals(given=given, likelihood=likelihood)
         for name, marginal in marginals.items():
             if name not in states:
                 looks.setdefault(name, {}).update(
-                    markup=_bars(marginal), shape="box", style="filled,rounded", margin=0.06
+                    markup=_bars(marginal, titles.get(name, name)),
+                    shape="box",
+                    style="filled,rounded",
+                    margin=0.06,
                 )
     if isinstance(model, InfluenceDiagram):
         return _draw_diagram(model, looks, verdict)
@@ -73,6 +87,19 @@ def draw_model(
         if factor.name or isinstance(factor, Structured):
             squares[number] = factor.name or cast("Structured", factor).title
     return draw_structure(model.structure, looks, verdict, squares)
+
+
+def _points(model: Model) -> dict[Name, str]:
+    """Graphviz's are in inches, with y growing upwards."""
+    boxes = {name: each.position for name, each in model.descriptions.items() if each.position}
+    points = {
+        name: f"{(left + right) / 2 / _PER_INCH},{-(top + bottom) / 2 / _PER_INCH}!"
+        for name, (left, top, right, bottom) in boxes.items()
+        if name is not None
+    }
+    if len(set(points.values())) < min(len(model.structure.names), 2):
+        raise InvalidQuestion("the model has no positions to draw by")
+    return points
 
 
 def _draw_diagram(diagram: InfluenceDiagram, looks: Looks, verdict: Separation | None) -> Picture:
@@ -118,7 +145,11 @@ def draw_structure(
     check_size(len(keys) + len(squares), len(edges))
 
     splines = "true" if len(edges) <= _MOST_ROUTED else "line"
-    if structure.is_directed:
+    if any("pos" in each for each in looks.values()):
+        picture = Picture(
+            "neato", structure.is_directed, overlap="scale", sep="+6", splines=splines
+        )
+    elif structure.is_directed:
         effort = {} if len(edges) <= _MOST_ROUTED else {"mclimit": 0.1, "nslimit": 1}
         picture = Picture("dot", True, ranksep=0.45, nodesep=0.3, splines=splines, **effort)
     else:
@@ -156,7 +187,7 @@ def draw_structure(
     return picture
 
 
-def _bars(marginal: Factor) -> str:
+def _bars(marginal: Factor, title: Name) -> str:
     """A table of the likeliest states, in their own order, each with a bar."""
     (variable,), chances = marginal.variables, marginal.values
     shown = np.sort(np.argsort(-chances, kind="stable")[:_MOST_BARS])
@@ -169,7 +200,7 @@ def _bars(marginal: Factor) -> str:
             )
         )
     is_possible = marginal.log_values > -np.inf
-    lines = [f'<TD COLSPAN="3"><B>{text(variable.name)}</B></TD>']
+    lines = [f'<TD COLSPAN="3"><B>{text(title)}</B></TD>']
     for state, positions in rows:
         chance, n_possible = chances[positions].sum(), is_possible[positions].sum()
         figure = text(

@@ -14,6 +14,7 @@ from pgm.errors import FormatError, InvalidModel, PGMError, listing
 from pgm.factors.checks import checked_shape
 from pgm.factors.factor import Factor
 from pgm.factors.variable import Variable, repeated, unknown_variable
+from pgm.io.describing import attach
 from pgm.io.extremes import SMALLEST, exact, factor_of, may_have_tiny
 from pgm.io.source import Source
 from pgm.models.conditional import ROUNDING, conditional_factor, conditional_factors
@@ -41,6 +42,7 @@ class Assembly:
         self._decisions: dict[str, list[str]] = {}  # with their parents
         self._utilities: set[str] = set()
         self.utility_weights: dict[str, float] = {}
+        self.descriptions: dict[str | None, dict[str, Any]] = {}  # their parts
         self.finish: Callable[[Model], Any] = lambda model: model
         self._have_extremes: set[str] = set()
         self._entries_left = MOST_FILE_ENTRIES
@@ -147,6 +149,12 @@ class Assembly:
             self.reserve(entries_of_chain(family), family[-1])
 
     def network(self) -> Model:
+        model = self._numbers()
+        for name, parts in self.descriptions.items():
+            attach(model, name, parts)
+        return model
+
+    def _numbers(self) -> Model:
         with self.placing_errors():
             if not self.variables:
                 raise InvalidModel("no variable is declared")

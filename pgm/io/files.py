@@ -15,7 +15,6 @@ from pgm.io.formats.native import (
     read_json,
     sequence_models,
 )
-from pgm.io.formats.xdsl import write_xdsl
 from pgm.io.json_text import as_json
 from pgm.io.source import MOST_BYTES, Source, located, read_bytes
 from pgm.io.writing import check_writable, writing
@@ -112,9 +111,9 @@ def _is_dynamic(model: object) -> bool:
 
 
 def _dynamic_as_text(model: Any, suffix: str) -> str:
-    from pgm.io.formats.dynamic import as_plate, write_dynamic_json
+    from pgm.io.formats.dynamic import write_dynamic_json, write_dynamic_xdsl
 
-    return write_dynamic_json(model) if suffix == ".json" else write_xdsl(*as_plate(model))
+    return write_dynamic_json(model) if suffix == ".json" else write_dynamic_xdsl(model)
 
 
 def check_destination(model: object, path: FilePath) -> None:

@@ -149,6 +149,7 @@ def _fit_graph(
         fitted, report = fit_dgm(model, variables, cases, settings, knowledge)
     else:
         fitted, report = fit_undirected(model, variables, cases, settings, knowledge)
+    fitted.keep_descriptions(model.descriptions)
     marks = sorted({mark for found in cases.marks.values() for mark in found})
     fitted.report = replace(report, hidden=tuple(hidden_in(cases, declared)), marks=tuple(marks))
     return fitted

@@ -195,12 +195,14 @@ class DGM(Model):
     def _draft(self, *names: Name) -> Iterator[Draft]:
         with self._lock:
             self.check_known(names)
-            draft = Draft(self.declared, dict(self._parents), {**self._tables, **self._rules})
+            tables: dict[Name, Factor | Rule] = {**self._tables, **self._rules}
+            draft = Draft(self.declared, dict(self._parents), tables, dict(self.descriptions))
             yield draft
             net = DGM.from_parents({name: list(draft.parents[name]) for name in draft.variables})
             net._declare(filter(None, draft.variables.values()))
             for table in draft.tables.values():
                 net._keep(table)
+            net.keep_descriptions(draft.descriptions)
             if hidden := getattr(self.report, "hidden", ()):  # all else in it is out of date
                 names_now = (draft.new_names.get(name, name) for name in hidden)
                 net.report = replace(

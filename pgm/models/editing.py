@@ -11,6 +11,7 @@ from pgm.factors.aligning import spell
 from pgm.factors.factor import Factor, adopt, renamed, stored_form
 from pgm.factors.variable import Name, State, Variable, checked_name, like
 from pgm.models.conditional import Table, conditional_factor
+from pgm.models.descriptions import Description
 from pgm.models.gates import Rule
 from pgm.models.structure import Structure
 
@@ -20,6 +21,7 @@ class Draft:
     variables: dict[Name, Variable | None]
     parents: dict[Name, tuple[Name, ...]]
     tables: dict[Name, Factor | Rule]
+    descriptions: dict[Name | None, Description]
     new_names: dict[Name, Name] = field(default_factory=dict)
 
     def add_arc(self, parent: Name, child: Name) -> None:
@@ -70,6 +72,7 @@ class Draft:
                 self._cut(name, child)
         del self.variables[name], self.parents[name]
         self.tables.pop(name, None)
+        self.descriptions.pop(name, None)
 
     def rename_variable(self, old: Name, new: Name) -> None:
         if (new := checked_name(new)) in self.variables and new != old:
@@ -77,6 +80,8 @@ class Draft:
         if variable := self.variables[old]:
             self._relabel(old, like(variable, new))
 
+        if own := self.descriptions.pop(old, None):
+            self.descriptions[new] = replace(own, title=str(new)) if own.title == str(old) else own
         self.new_names[old] = new
 
         def now(name: Name) -> Name:
@@ -94,6 +99,8 @@ class Draft:
     def remove_state(self, name: Name, state: State) -> None:
         position, states = self._variable(name).index(state), self._variable(name).states
         self.variables[name] = Variable(name, states[:position] + states[position + 1 :])
+        if name in self.descriptions:
+            self.descriptions[name] = self.descriptions[name].without_state(position)
         for child in self._having(name):
             table, in_logs = stored_form(old := self._table(child))
             family = self._family(child)

@@ -136,9 +136,14 @@ class InfluenceDiagram(Model):
         self.check_decisions(policies := as_mapping(policies, "policies"))
         if lacking := [name for name in self._decisions if name not in policies]:
             raise InvalidQuestion(f"there is no policy for {listing(lacking)}")
-        return self.with_tables(
+        net = self.with_tables(
             {name: self._table_of(name, each) for name, each in policies.items()}
         )
+        described = self.descriptions.items()
+        net.keep_descriptions(
+            {name: each for name, each in described if name not in self._utilities}
+        )
+        return net
 
     def with_tables(
         self, of_decisions: Mapping[Name, Factor], others: Iterable[Factor] = ()
@@ -185,6 +190,9 @@ class InfluenceDiagram(Model):
     def to_factor_graph(self) -> NoReturn:
         """Refused, until `with_policies` has made a DGM."""
         self.check_complete()
+
+    def _describable(self) -> Mapping[Name, Variable | None]:
+        return self.derived("nodes", lambda: self.declared | dict.fromkeys(self._utilities))
 
     def _build_structure(self) -> Structure:
         declared = self._net.structure

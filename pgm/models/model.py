@@ -26,6 +26,7 @@ from pgm.factors.variable import (
 )
 from pgm.models import markov
 from pgm.models.blocks import FactorBlock
+from pgm.models.descriptions import Described
 from pgm.models.separation import Separation
 from pgm.models.structure import Claim, Structure, checked_claim, spelt
 
@@ -43,7 +44,7 @@ T = TypeVar("T")
 _MOST_SHOWN = 60  # variables, in a notebook
 
 
-class Model(ABC):
+class Model(Described, ABC):
     """Variables, factors whose product is proportional to their distribution, and a graph."""
 
     def __init__(self) -> None:
@@ -201,6 +202,9 @@ class Model(ABC):
                 if view is None:
                     view = self._views[key] = build()
         return cast("T", view)
+
+    def _describable(self) -> Mapping[Name, Variable | None]:
+        return self.derived("declared", lambda: self.declared)
 
     def _declare(self, variables: Iterable[Variable]) -> None:
         """Every edit starts with this and holds the lock, so nothing derived outlives it."""

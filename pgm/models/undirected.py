@@ -273,4 +273,5 @@ def convert(
     result = kind()
     result._nodes, result._variables = model._nodes.copy(), model._variables.copy()
     result._factors, result._links = list(factors), list(links)
+    result.keep_descriptions(model.descriptions)
     return result

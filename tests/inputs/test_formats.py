@@ -113,7 +113,7 @@ def test_pyagrum_reads_our_files(folder, suffix):
     "label",
     ["very low", "a,b", "größer", "<5", 'say "x"', "a&b;}", "table", "50%", " x", "a\nb", "", "//"],
 )
-def test_an_awkward_label_is_kept_or_refused_by_name(folder, suffix, label):
+def test_an_awkward_label_is_kept_renamed_or_refused_by_name(folder, suffix, label):
     for name, state in [("A", label), (label, "x")]:
         net = pgm.DGM()
         net.add(name, [state, "other"], [0.25, 0.75])
@@ -122,6 +122,12 @@ def test_an_awkward_label_is_kept_or_refused_by_name(folder, suffix, label):
             loaded = round_trip(net, folder / f"m.{suffix}")
         except pgm.FormatError as error:
             message = str(error)
+        except UserWarning:
+            with pytest.warns(UserWarning, match="needs identifiers"):
+                loaded = round_trip(net, folder / f"m.{suffix}")
+            kept = loaded.description(next(iter(loaded.variables)))
+            assert label in ("", kept.title, *kept.state_labels)
+            continue
         else:
             assert loaded.factors == net.factors
             continue

@@ -172,11 +172,8 @@ def test_xml_in_a_declared_encoding_of_several_bytes():
 @pytest.mark.parametrize(
     ("suffix", "name", "states"),
     [
-        ("xdsl", "2nd", "ab"),
-        ("xdsl", "_x", "ab"),
-        ("xdsl", "A", "12"),
         ("xdsl", "A", "a"),
-        ("net", "node", "ab"),
+        ("net", "A", ['"', "b"]),
     ],
 )
 def test_what_a_formats_owner_refuses_is_refused(suffix, name, states):

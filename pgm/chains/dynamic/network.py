@@ -30,6 +30,7 @@ from pgm.factors.variable import (
 )
 from pgm.limits import MAX_WORK, Memory, read_limits
 from pgm.models.conditional import Table, conditional_factor
+from pgm.models.descriptions import Described
 from pgm.models.dgm import DGM, dgm_of
 from pgm.models.gates import Gate
 from pgm.results import BatchMarginals, Explanation
@@ -49,7 +50,7 @@ class Declaration(NamedTuple):
     is_static: bool = False
 
 
-class DynamicNetwork:
+class DynamicNetwork(Described):
     """Variables that have a state at every step, with parents in that step or at any lag.
 
     Its questions take `rows`, [a table of cases](cases.md) with a row a step, and the `missing`,
@@ -271,7 +272,11 @@ class DynamicNetwork:
         return {name: decode(variable, column) for (name, variable), column in columns}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_declared": dict(self._declared), "_sweeper": None, "_template": None}
+        copies = {"_declared": dict(self._declared), "_descriptions": self.descriptions}
+        return vars(self) | copies | {"_sweeper": None, "_template": None}
+
+    def _describable(self) -> dict[Name, Variable]:
+        return self.variables
 
     def __repr__(self) -> str:
         return f"<DynamicNetwork with {len(self._declared)} variables a step>"

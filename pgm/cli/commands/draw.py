@@ -20,6 +20,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--posteriors", action="store_true", help="put each variable's posterior in its node"
     )
+    parser.add_argument("--positions", action="store_true", help="keep the file's own layout")
     parser.add_argument(
         "--claim", help='shade what a claim like "A _|_ B | C" is given, and mark an open path'
     )
@@ -39,7 +40,12 @@ def run(arguments: Namespace) -> None:
         evidence["given"] |= context
         verdict = model.separated(x, y, list(dict.fromkeys([*given, *evidence["given"]])))
     picture = draw(
-        model, arguments.output, **evidence, posteriors=arguments.posteriors, verdict=verdict
+        model,
+        arguments.output,
+        **evidence,
+        posteriors=arguments.posteriors,
+        verdict=verdict,
+        positions=arguments.positions,
     )
     if not arguments.output:
         sys.stdout.buffer.write(picture.svg.encode())

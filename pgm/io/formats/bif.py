@@ -10,7 +10,8 @@ from pgm.errors import InvalidModel, PGMError, listing
 from pgm.factors.aligning import spell
 from pgm.factors.variable import Variable
 from pgm.io.assembly import Assembly
-from pgm.io.printing import nodes_of
+from pgm.io.describing import as_property, position_in
+from pgm.io.printing import Dialect, nodes_of
 from pgm.io.source import Source
 from pgm.models.gates import Family
 from pgm.models.model import Model
@@ -50,13 +51,16 @@ def write_bif(model: Model) -> str:
         is_bare = re.fullmatch(r"[\w.+<>=-]+", text) and text.lower() not in _KEYWORDS
         return text if is_bare else f'"{text}"'
 
-    nodes = nodes_of(model, "BIF", _QUOTABLE, _QUOTABLE, holds_decisions=False)
+    nodes = nodes_of(model, Dialect("BIF", _QUOTABLE, _QUOTABLE, ["position"]))[0].values()
     parts = ["network unknown {\n}\n"]
     for node in nodes:
         states = ", ".join(map(word, node.states))
+        properties = "".join(
+            f"  property {each};\n" for each in as_property(node.description.position)
+        )
         parts.append(
             f"variable {word(node.name)} "
-            f"{{\n  type discrete [ {len(node.states)} ] {{ {states} }};\n}}\n"
+            f"{{\n  type discrete [ {len(node.states)} ] {{ {states} }};\n{properties}}}\n"
         )
     for node in nodes:
         given = (
@@ -175,6 +179,9 @@ class BIFReader:
                 f"{name!r} declares {count} states but lists {len(states)}: {listing(states)}"
             )
         self._assembly.declare(name, states)
+        if rest:
+            properties = re.sub(r'"\d+"', lambda each: self._unquoted(each[0]), rest)
+            self._assembly.descriptions[name] = {"position": position_in(properties)}
 
     def _family(self, head: str) -> Family:
         inside = re.fullmatch(r"\s*\((.*)\)\s*", head, re.DOTALL)

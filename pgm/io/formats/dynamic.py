@@ -1,7 +1,7 @@
 """Dynamic networks in JSON, and in GeNIe's XDSL."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,14 @@ from pgm.chains.dynamic.template import Previous
 from pgm.documents import Reader, check_keys, headed, label_in, labels_in, plain
 from pgm.errors import FormatError, InvalidModel
 from pgm.factors.factor import Factor, fits_floats
+from pgm.factors.variable import Name
 from pgm.io.assembly import Assembly
+from pgm.io.describing import LOST, PARTS, describe_from_json, json_entries
 from pgm.io.elements import Element
-from pgm.io.printing import rows_of
+from pgm.io.formats.genie import parent_of, tagged
+from pgm.io.formats.xdsl import write_xdsl
+from pgm.io.printing import Node, rows_of
+from pgm.models.descriptions import Extra
 from pgm.models.dgm import DGM, dgm_of
 from pgm.models.model import Model
 
@@ -21,7 +26,8 @@ from pgm.models.model import Model
 def read_dynamic_json(document: Any, reader: Reader) -> DynamicNetwork:
     net = DynamicNetwork()
     with reader.at("at the top"):
-        check_keys(document, ["format", "version", "kind", "variables"])
+        check_keys(document, ["format", "version", "kind", "variables", *PARTS])
+        describe_from_json(net, None, document)
         entries = list(document["variables"])
     for number, entry in enumerate(entries):
         with reader.at(f"variables[{number}]"):
@@ -33,6 +39,7 @@ def read_dynamic_json(document: Any, reader: Reader) -> DynamicNetwork:
                     "states",
                     "parents",
                     "table",
+                    *PARTS,
                     *(["static"] if is_static else ["first", "early"]),
                 ],
             )
@@ -51,6 +58,7 @@ def read_dynamic_json(document: Any, reader: Reader) -> DynamicNetwork:
                     entry.get("first"),
                     dict(entry.get("early", [])),
                 )
+            describe_from_json(net, name, entry)
     with reader.at("variables"):
         net.check_tables()
     return net
@@ -64,7 +72,7 @@ def _parent_in(entry: Any) -> Any:
 
 
 def write_dynamic_json(net: DynamicNetwork) -> str:
-    entries = []
+    entries, described = [], json_entries(net)
     for name, (variable, parents, tables, is_static) in net.declarations.items():
         if not all(each is None or fits_floats(each) for each in tables.values()):
             raise FormatError(f"a file cannot hold the numbers of {name!r}, which need logs")
@@ -82,9 +90,12 @@ def write_dynamic_json(net: DynamicNetwork) -> str:
             "table": table,
             "first": earlier[0][1] if earlier else None,
             "early": earlier[1:] or None,
+            **described(name),
         }
         entries.append({key: value for key, value in entry.items() if value is not None})
-    heading = json.dumps(headed({"kind": "dynamic_network"}))[1:-1]
+    heading = json.dumps(
+        headed({"kind": "dynamic_network", **described(None)}), ensure_ascii=False
+    )[1:-1]
     lines = ",".join(f"\n    {json.dumps(each, ensure_ascii=False)}" for each in entries)
     return f'{{\n  {heading},\n  "variables": [{lines}\n  ]\n}}\n'
 
@@ -136,38 +147,44 @@ def in_time(first_step: Model, root: Element, assembly: Assembly) -> DynamicNetw
                 table,
             )
     net.check_tables()
+    net.keep_descriptions(first_step.descriptions)
+    if first_step.rules:
+        lost = Extra(LOST, "the gates, whose tables are written in full")
+        net.describe(extras=[*net.description().extras, lost])
     return net
 
 
-def as_plate(net: DynamicNetwork) -> tuple[DGM, set[str], list[str]]:
-    """The first step, the names that repeat, and the lines of XDSL's `dynamic` section."""
+def write_dynamic_xdsl(net: DynamicNetwork) -> str:
     template, declared = net.template, net.declarations
     first_step = dgm_of(each.table for each in template.stages if not each.start)
-    plate = {str(name) for name, each in declared.items() if not each.is_static}
-
-    def lines() -> Iterator[str]:
-        yield '  <dynamic numslices="10">'
-        for name, start, parents, table in (each for each in template.stages if each.start):
-            if declared[name].is_static:
-                continue
-            earlier = [each for each, lag in parents if lag]
-            has_one_lag = {lag for _, lag in parents} <= {0, start} and len(
-                declared[name].tables
-            ) == 2
-            if not has_one_lag or any(declared[each].is_static for each in earlier):
-                raise FormatError(
-                    f"in XDSL, {name!r} can have earlier parents at one lag, "
-                    "and none static; save it as .json"
-                )
-            axes = np.argsort([lag for _, lag in parents], kind="stable").tolist()
-            turned = Factor(
-                [table.variables[axis] for axis in (*axes, -1)],
-                table.values.transpose(*axes, len(axes)),
+    first_step.keep_descriptions(net.descriptions)
+    plate = [name for name, each in declared.items() if not each.is_static]
+    later = []
+    for stage in (each for each in template.stages if each.start and each.name in plate):
+        earlier = [each for each, lag in stage.parents if lag]
+        lags = [lag for _, lag in stage.parents]
+        has_one_lag = set(lags) <= {0, stage.start} and len(declared[stage.name].tables) == 2
+        if not has_one_lag or any(declared[each].is_static for each in earlier):
+            raise FormatError(
+                f"in XDSL, {stage.name!r} can have earlier parents at one lag, "
+                "and none static; save it as .json"
             )
-            yield f'    <cpt id="{name}" order="{start}">'
-            yield f"      <parents>{' '.join(map(str, earlier))}</parents>"
-            yield f"      <probabilities>{' '.join(rows_of(turned, 'XDSL'))}</probabilities>"
-            yield "    </cpt>"
-        yield "  </dynamic>"
+        axes, table = np.argsort(lags, kind="stable").tolist(), stage.table
+        turned = Factor(
+            [table.variables[axis] for axis in (*axes, -1)],
+            table.values.transpose(*axes, len(axes)),
+        )
+        later.append((stage, earlier, tagged("probabilities", rows_of(turned, "XDSL"))))
 
-    return first_step, plate, list(lines())
+    def temporal(nodes: Mapping[Name, Node]) -> list[Extra]:
+        return [
+            parent_of(
+                "cpt",
+                tagged("parents", (nodes[each].name for each in earlier)) + numbers,
+                id=nodes[stage.name].name,
+                order=str(stage.start),
+            )
+            for stage, earlier, numbers in later
+        ]
+
+    return write_xdsl(first_step, plate, temporal)

@@ -15,6 +15,7 @@ from pgm.factors.expansions import Expansion
 from pgm.factors.factor import Factor, Structured, stored_form
 from pgm.factors.variable import Name, Variable
 from pgm.io.assembly import Assembly
+from pgm.io.describing import PARTS, describe_from_json, json_entries
 from pgm.io.extremes import factor_of, may_have_extremes
 from pgm.io.formats.rules import (
     from_version_1,
@@ -68,6 +69,16 @@ class GraphReader:
         self._counted: dict[int, Expansion] = {}  # equal constraints share theirs
 
     def model(self, document: Any) -> Model:
+        model = self._numbers(document)
+        with self._reader.at("at the top"):
+            describe_from_json(model, None, document)
+        for key in ("variables", "utilities"):
+            for number, entry in enumerate(document.get(key, [])):
+                with self._reader.at(f"{key}[{number}]"):
+                    describe_from_json(model, label_in(entry["name"]), entry)
+        return model
+
+    def _numbers(self, document: Any) -> Model:
         with self._reader.at("at the top"):
             has_decisions = document["kind"] == "influence_diagram"
             is_directed = has_decisions or document["kind"] == "dgm"
@@ -80,6 +91,7 @@ class GraphReader:
                     "variables",
                     *([] if is_directed else ["factors", "links"]),
                     *(["utilities"] if has_decisions else []),
+                    *PARTS,
                 ],
             )
             entries = list(document["variables"])
@@ -96,6 +108,7 @@ class GraphReader:
                         "states",
                         *(["parents", "table", "log_table", "gate"] if is_directed else []),
                         *(["decision"] if has_decisions else []),
+                        *PARTS,
                     ],
                 )
                 if (name := label_in(entry["name"])) in parents:
@@ -152,7 +165,7 @@ class GraphReader:
             utilities = list(document.get("utilities", []))
         for number, entry in enumerate(utilities):
             with self._reader.at(f"utilities[{number}]"):
-                check_keys(entry, ["name", "parents", "table"])
+                check_keys(entry, ["name", "parents", "table", *PARTS])
                 parents = labels_in(entry.get("parents", []))
                 diagram.add_utility(label_in(entry["name"]), entry["table"], parents)
         return diagram
@@ -203,6 +216,7 @@ def write_json(model: Model) -> str:
     entries: dict[Name, dict[str, Any]] = {name: {"name": plain(name)} for name in model.declared}
     for name, variable in model.variables.items():
         entries[name]["states"] = plain(variable.states)
+    described = json_entries(model)
     lists: dict[str, list[Any]] = {"variables": list(entries.values())}
     kind = next(word for word, each in GRAPHS.items() if isinstance(model, each))
     if isinstance(model, InfluenceDiagram):
@@ -213,6 +227,7 @@ def write_json(model: Model) -> str:
                 "name": plain(name),
                 "parents": plain(tuple(each.names)),
                 "table": each.values.tolist(),
+                **described(name),
             }
             for name, each in model.utilities.items()
         ]
@@ -230,8 +245,13 @@ def write_json(model: Model) -> str:
         ]
         if links := model.links:
             lists["links"] = [plain(tuple(link)) for link in links]
+    for name, entry in entries.items():
+        entry |= described(name)
     # One variable or factor a line reads well, and keeps differences small.
     parts = [f'"format": "pgm", "version": {VERSION}, "kind": "{kind}"']
+    parts += (
+        f'"{key}": {json.dumps(each, ensure_ascii=False)}' for key, each in described(None).items()
+    )
     for key, items in lists.items():
         lines = ",".join(f"\n    {json.dumps(item, ensure_ascii=False)}" for item in items)
         parts.append(f'"{key}": [{lines}\n  ]')

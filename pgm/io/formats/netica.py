@@ -8,6 +8,7 @@ from pgm.cases.formulas import is_number
 from pgm.errors import InvalidModel
 from pgm.factors.variable import Variable
 from pgm.io.assembly import Assembly, listed_outcomes
+from pgm.io.describing import NODE_SIZE, box_at, numbers_in
 from pgm.io.source import Source
 from pgm.models.model import Model
 
@@ -65,6 +66,10 @@ def _nodes(assembly: Assembly) -> Iterator[tuple[str, _Node]]:
             if "=" in words[2:]:
                 raise InvalidModel(f"a semicolon is missing after {words[0]}")
             node.fields[words[0]] = words[2:]
+        elif token[1] == ";" and node and words[:2] == ["center", "="]:
+            node.fields["center"] = words[2:]
+        elif token[1] == ";" and len(heads) == 1 and words[:1] in (["title"], ["comment"]):
+            assembly.descriptions.setdefault(None, {})[words[0]] = _text(words[2:])
         elif token[1] == "}":
             if words:
                 raise InvalidModel(f"a semicolon is missing after {words[0]}")
@@ -96,6 +101,23 @@ def _declare(name: str, node: _Node, assembly: Assembly) -> None:
         raise InvalidModel(f"{name!r} has a time delay; expand the net in time in Netica first")
     states = [] if kind == "UTILITY" else _states(name, node, assembly)
     assembly.declare(name, states, _KINDS[kind])
+    levels, centre = (
+        numbers_in(" ".join(node.fields.get(key, []))) for key in ("levels", "center")
+    )
+    assembly.descriptions[name] = {
+        "title": _text(node.fields.get("title", [])),
+        "comment": _text(node.fields.get("comment", [])),
+        "position": box_at([at - size / 2 for at, size in zip(centre, NODE_SIZE, strict=False)]),
+        "state_labels": [_text([each]) for each in node.fields.get("statetitles", [])],
+        "state_comments": [_text([each]) for each in node.fields.get("statecomments", [])],
+        "intervals" if len(levels) > len(states) else "state_values": levels * bool(states),
+    }
+
+
+def _text(strings: list[str]) -> str:
+    """A backslash at the end of a line continues it, past any indentation."""
+    joined = re.sub(r"\\\n\s*", "", "".join(each[1:-1] for each in strings))
+    return re.sub(r"\\(.)", lambda each: {"n": "\n", "t": "\t"}.get(each[1], each[1]), joined)
 
 
 def _states(name: str, node: _Node, assembly: Assembly) -> list[str]:

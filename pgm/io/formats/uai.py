@@ -13,6 +13,7 @@ from pgm.errors import FormatError, InvalidModel, warn_caller
 from pgm.factors.checks import MOST_AXES, interned
 from pgm.factors.factor import Factor, adopt, fits_floats
 from pgm.factors.variable import MOST_STATES, Variable
+from pgm.io.describing import held
 from pgm.io.extremes import SMALLEST, exact, factor_of, may_have_extremes
 from pgm.io.printing import rows_of
 from pgm.io.source import Source, read_source
@@ -164,6 +165,7 @@ def write_uai(model: Model) -> str:
     ]
     for factor in factors:
         lines += ["", str(factor.values.size), *rows_of(factor, "UAI")]
+    held(model, "UAI", ())
     is_named_by_number = all(each.name == number for number, each in enumerate(variables))
     if not (is_named_by_number and all(each.counts_from_zero for each in variables)):
         warn_caller(

@@ -1,25 +1,25 @@
 """GeNIe's XDSL."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Mapping
 from graphlib import TopologicalSorter
 
 import numpy as np
 
 from pgm.errors import FormatError, InvalidModel
-from pgm.factors.variable import Variable
+from pgm.factors.variable import Name, Variable
 from pgm.io.assembly import Assembly, interval_labels, listed_outcomes
+from pgm.io.describing import PARTS, digits
 from pgm.io.elements import Element
-from pgm.io.printing import nodes_of
-from pgm.models.gates import Family, NoisyMax
+from pgm.io.formats import genie
+from pgm.io.formats.genie import extras_by_tag, parent_of, tagged
+from pgm.io.printing import Dialect, Node, nodes_of
+from pgm.models.descriptions import Extra
+from pgm.models.gates import Family, NoisyMax, Rule
 from pgm.models.model import Model
+from pgm.models.noisy_max import GateChain
 
 _ID = r"[^\W0-9_]\w*"  # SMILE's identifiers start with a letter
 _NUMBERS = {"cpt": "probabilities", "utility": "utilities"}
-_LOOK = (
-    '<interior color="ffffff" /><outline color="000000" /><font color="000000" '
-    'name="Arial" size="8" />'
-)
 
 
 def read_xdsl(root: Element, assembly: Assembly) -> None:
@@ -34,6 +34,7 @@ def read_xdsl(root: Element, assembly: Assembly) -> None:
                 "pgm reads only cpt, deterministic, noisymax, decision, utility and mau nodes"
             )
         assembly.declare(name, _states(element), element.tag)
+    genie.read_descriptions(root, assembly)
     if root.all("dynamic") or any("dynamic" in each.attributes for each in nodes):
         from pgm.io.formats.dynamic import in_time  # late, since it brings the engine
 
@@ -71,10 +72,13 @@ def _weigh_utilities(sums: list[Element], utilities: set[str], assembly: Assembl
 
 
 def _states(element: Element) -> list[str]:
-    """States without ids are named by their intervals, or by their values."""
+    """States without ids are named by their labels, their intervals, or their values."""
     ids = [state.attributes.get("id", "") for state in element.all("state")]
     if any(ids):
         return ids
+    labels = [state.attributes.get("label", "") for state in element.all("state")]
+    if len(set(labels) - {""}) == len(ids):
+        return labels
     labels = interval_labels(element.words("intervals")) or element.words("pointvalues")
     return labels if len(labels) == len(ids) else ids
 
@@ -104,48 +108,85 @@ def _noisy_max(element: Element, family: Family, assembly: Assembly) -> NoisyMax
     return NoisyMax(effects, rows[-1], levels=child.states[::-1])
 
 
-def write_xdsl(model: Model, plate: Collection[str] = (), temporal: Sequence[str] = ()) -> str:
-    """A dynamic network has names on its `plate`, and `temporal` lines."""
-    nodes = {node.name: node for node in nodes_of(model, "XDSL", _ID, _ID)}
-    if single := [name for name, node in nodes.items() if len(node.states) == 1]:
+def write_xdsl(
+    model: Model,
+    plate: Collection[Name] = (),
+    temporal: Callable[[Mapping[Name, Node]], list[Extra]] | None = None,
+) -> str:
+    """A dynamic network has names on its `plate`, and makes the `temporal` tables."""
+    holds = ["decisions", "xdsl", "genie", *PARTS]
+    dialect = Dialect(
+        "XDSL", _ID, _ID, holds, lambda rule: rule.is_deterministic or _is_noisy_max(rule)
+    )
+    by_name, whole = nodes_of(model, dialect)
+    if single := [name for name, node in by_name.items() if len(node.states) == 1]:
         raise FormatError(f"XDSL cannot hold {single[0]!r}, which has only one state")
-    lines = [
-        '<?xml version="1.0" encoding="UTF-8"?>',
-        '<smile version="1.0" id="network" numsamples="10000">',
-        "  <nodes>",
-    ]
-    depths: dict[str, int] = {}
+    by_id = {each.name: each for each in by_name.values()}
     # GeNIe wants parents before their children.
-    parents_of = {name: [each.name for each in node.parents] for name, node in nodes.items()}
-    for name in TopologicalSorter(parents_of).static_order():
-        node = nodes[name]
-        depths[name] = max((depths[parent.name] + 1 for parent in node.parents), default=0)
-        tag = node.kind.replace("chance", "cpt")
-        repeats = ' dynamic="plate"' * (name in plate)
-        lines += [
-            f'    <{tag} id="{name}"{repeats}>',
-            *(f'      <state id="{state}" />' for state in node.states),
-        ]
-        if node.parents:
-            lines.append(
-                f"      <parents>{' '.join(parent.name for parent in node.parents)}</parents>"
-            )
-        if node.rows:
-            lines.append(f"      <{_NUMBERS[tag]}>{' '.join(node.rows)}</{_NUMBERS[tag]}>")
-        lines.append(f"    </{tag}>")
-    return "\n".join([*lines, "  </nodes>", *temporal, *_layout(depths), "</smile>", ""])
+    parents_of = {name: [each.name for each in node.parents] for name, node in by_id.items()}
+    nodes = [by_id[name] for name in TopologicalSorter(parents_of).static_order()]
+    repeating = {by_name[name].name for name in plate}
+    settings, slices, properties, rest = extras_by_tag(
+        whole, "xdsl", "smile", "slices", "properties"
+    )
+    sections = [
+        *properties,
+        parent_of("nodes", (_definition(each, each.name in repeating) for each in nodes)),
+        *([parent_of("dynamic", temporal(by_name), *slices, numslices="10")] if temporal else []),
+        *rest,
+        genie.extensions(nodes, whole),
+    ]
+    root = parent_of("smile", sections, *settings, version="1.0", id="network", numsamples="10000")
+    return "\n".join(['<?xml version="1.0" encoding="UTF-8"?>', *genie.as_xml(root, 0), ""])
 
 
-def _layout(depths: dict[str, int]) -> Iterator[str]:
-    """The nodes in layers.
+def _definition(node: Node, repeats: bool) -> Extra:
+    own, tag = node.description, node.kind.replace("chance", "cpt")
+    settings, flags, rest = extras_by_tag(own, "xdsl", "node", "states")
+    usual = interval_labels(list(map(digits, own.intervals))) or list(map(digits, own.state_values))
+    labels = () if list(own.state_labels) == usual and not any(node.states) else own.state_labels
+    states = [
+        parent_of(
+            "state",
+            [],
+            *(flags[0].children[position : position + 1] if flags else ()),
+            id=state,
+            **({"label": labels[position]} if labels and labels[position] else {}),
+        )
+        for position, state in enumerate(node.states)
+    ]
+    if isinstance(node.gate, GateChain) and _is_noisy_max(node.gate):
+        tag, numbers = "noisymax", _noisy_max_parts(node.gate)
+    elif node.gate:
+        outcomes = node.gate.as_kept().values.argmax(axis=-1).ravel().tolist()
+        tag, numbers = (
+            "deterministic",
+            tagged("resultingstates", (node.states[each] for each in outcomes)),
+        )
+    else:
+        numbers = tagged(_NUMBERS.get(tag, ""), node.rows)
+    parents = tagged("parents", (each.name for each in node.parents))
+    children = [*states, *genie.scale_of(own), *parents, *numbers, *rest]
+    return parent_of(
+        tag, children, *settings, id=node.name, **({"dynamic": "plate"} if repeats else {})
+    )
 
-    Without this section they would lie on one spot, and pyAgrum refuses the file.
-    """
-    yield '  <extensions>\n    <genie version="1.0" app="pgm" name="network">'
-    in_layer: Counter[int] = Counter()
-    for name, depth in depths.items():
-        x, y = 20 + 140 * in_layer[depth], 20 + 90 * depth
-        in_layer[depth] += 1
-        position = f"<position>{x} {y} {x + 110} {y + 45}</position>"
-        yield f'      <node id="{name}"><name>{name}</name>{_LOOK}{position}</node>'
-    yield "    </genie>\n  </extensions>"
+
+def _is_noisy_max(rule: Rule) -> bool:
+    """As SMILE has it: the first state is the highest, and each parent has one of no effect."""
+    return (
+        isinstance(rule, GateChain)
+        and list(rule.levels) == sorted(rule.levels, reverse=True)
+        and all((~effect[:, 1:].any(axis=1)).any() for effect in rule.effects)
+    )
+
+
+def _noisy_max_parts(gate: GateChain) -> list[Extra]:
+    """Each parent's last row is for a state of no effect."""
+    strengths, rows = [], []
+    for effect in gate.effects:
+        order = np.argsort(~effect[:, 1:].any(axis=1), kind="stable")
+        strengths += np.argsort(order).tolist()
+        rows += effect[order, ::-1].ravel().tolist()
+    numbers = map(repr, rows + gate.leak[::-1].tolist())
+    return tagged("strengths", map(str, strengths)) + tagged("parameters", numbers)

@@ -4,8 +4,9 @@ import html
 
 from pgm.errors import InvalidModel
 from pgm.io.assembly import Assembly
+from pgm.io.describing import as_property, position_in
 from pgm.io.elements import Element
-from pgm.io.printing import nodes_of
+from pgm.io.printing import Dialect, nodes_of
 from pgm.models.model import Model
 
 _TEXT = r"(?!\s)[^\x00-\x1f\ud800-\udfff\ufffe\uffff]+(?<!\s)"
@@ -20,6 +21,8 @@ def read_xmlbif(root: Element, assembly: Assembly) -> None:
         if kind not in ("nature", "discrete", "chance", "decision", "utility"):
             raise InvalidModel(f"{name!r} is a {kind} node; pgm reads only discrete nodes")
         assembly.declare(name, [outcome.text for outcome in element.all("outcome")], kind)
+        if properties := " ".join(each.text for each in element.all("property")):
+            assembly.descriptions[name] = {"position": position_in(properties)}
     for element in network.all("definition"):
         assembly.place = element.place
         family = assembly.family(
@@ -38,13 +41,14 @@ def write_xmlbif(model: Model) -> str:
     def tagged(tag: str, texts: list[str]) -> str:
         return "".join(f"    <{tag}>{html.escape(text, quote=False)}</{tag}>\n" for text in texts)
 
-    nodes = nodes_of(model, "XMLBIF", _TEXT, _TEXT)
+    nodes = nodes_of(model, Dialect("XMLBIF", _TEXT, _TEXT, ["decisions", "position"]))[0].values()
     parts = [
         '<?xml version="1.0" encoding="UTF-8"?>\n<BIF VERSION="0.3">\n<NETWORK>\n'
         "  <NAME>network</NAME>\n"
     ]
     for node in nodes:
         labels = tagged("NAME", [node.name]) + tagged("OUTCOME", node.states or ["0"])
+        labels += tagged("PROPERTY", as_property(node.description.position))
         kind = node.kind.replace("chance", "nature")
         parts.append(f'  <VARIABLE TYPE="{kind}">\n{labels}  </VARIABLE>\n')
     for node in nodes:
