@@ -22,7 +22,7 @@ _SEARCH = ["wide.search", "wide.bounding", "wide.splitting"]
 # For each kind of work, a module that imports all its kernels, and the folders that hold them.
 WORK = {
     "exact": (
-        "inference.variable_elimination",
+        "inference.variable_elimination engine.running.repeating",
         [*_EXACT, *_SEARCH],
     ),
     "approximate": ("inference.loopy_bp inference.monte_carlo", [*_EXACT, "wide"]),

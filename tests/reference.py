@@ -33,6 +33,7 @@ RESULTS = [
 INNER = {
     *(
         "as_declared",
+        "at_random",
         "check_decisions",
         "check_order",
         "informed",

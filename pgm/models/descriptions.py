@@ -74,7 +74,8 @@ Descriptions = Mapping[Name | None, Description]  # the model's own is under Non
 class Described:
     @property
     def descriptions(self) -> Descriptions:
-        return dict(vars(self).get("_descriptions", {}))
+        kept = vars(self).get("_descriptions", {})
+        return {name: each for name, each in kept.items() if each != BLANK}
 
     def description(self, name: Name | None = None) -> Description:
         """That of a variable, or without a name the model's own."""

@@ -145,12 +145,21 @@ class InfluenceDiagram(Model):
         )
         return net
 
-    def with_tables(
-        self, of_decisions: Mapping[Name, Factor], others: Iterable[Factor] = ()
-    ) -> DGM:
+    @property
+    def at_random(self) -> DGM:
+        """With each decision's options equally likely."""
+
+        def build() -> DGM:
+            chosen = (self._variables[name] for name in self._decisions)
+            even = {each.name: adopt((each,), np.full(each.size, 1 / each.size)) for each in chosen}
+            return self.with_tables(even)
+
+        return self.derived("at random", build)
+
+    def with_tables(self, of_decisions: Mapping[Name, Factor]) -> DGM:
         tables = {each.variables[-1].name: each for each in self.factors}
         every: dict[Name, Factor | Rule] = {**tables, **self._net.rules, **of_decisions}
-        return dgm_of([*(every[name] for name in self._nodes), *others])
+        return dgm_of(every[name] for name in self._nodes)
 
     def _table_of(self, name: Name, policy: Any) -> Factor:
         variable = self._variables[name]

@@ -88,6 +88,14 @@ class Structure:
                     waiting.append(parent)
         return towards
 
+    def descendants(self, names: Iterable[Name]) -> set[Name]:
+        """These variables too."""
+        found = set(waiting := list(names))
+        for name in waiting:
+            waiting += (new := [each for each in self.children[name] if each not in found])
+            found.update(new)
+        return found
+
     def in_order(self, names: Iterable[Name]) -> list[Name]:
         return sorted(names, key=self.rank.__getitem__)
 

@@ -58,15 +58,15 @@ def compare(table, n, n_steps):
 if __name__ == "__main__":
     pgm.warm("exact")
     for net in (coupled(1), coupled(8)):
-        for n_steps in (1000, 10_000):
+        for n_steps in (10_000, 100_000):
             rows = readings(net, n_steps)
-            for question in (net.filter, net.marginals):
+            for question in (net.filter, net.marginals)[: 1 + (n_steps < 100_000)]:
                 taken = seconds(lambda _, ask=question, rows=rows: ask(rows, "x0"), 0, 0.0, 1)
                 print(
                     f"{net}, {question.__name__} of {n_steps:,} steps: {duration(taken)}",
                     flush=True,
                 )
-    for n_steps in (200, 2000):
+    for n_steps in (2000, 20_000):
         peak = peak_growth(lambda n=n_steps: net.filter(readings(net, n), "x0"))
         print(f"filtering {n_steps:,} steps holds {peak / 1e6:.1f} MB")
     resource.setrlimit(resource.RLIMIT_AS, (7 * 10**9,) * 2)

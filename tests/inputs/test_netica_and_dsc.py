@@ -76,9 +76,10 @@ def test_neticas_own_beliefs(name):
     model, text = pgm.load(path := DATA / f"more/{name}.dne"), path.read_text("latin-1")
     blocks = dict(re.findall(r"^node (\w+) \{(.*?)^\t?\};", text, re.MULTILINE | re.DOTALL))
     assert len(model.variables) >= 5
-    if name == "decision_testing":  # whose beliefs are those before the first decision is taken
+    if name == "decision_testing":  # whose beliefs are those before any decision is taken
         assert pgm.VariableElimination(model).decide().policies["Test"].choice() == "No"
-        return
+        blocks = {each: own for each, own in blocks.items() if each not in model.decisions}
+        model = model.at_random
     given = {
         n: found[1]
         for n, own in blocks.items()

@@ -11,8 +11,11 @@ import numpy as np
 
 from pgm.chains.dynamic.template import Template
 from pgm.engine.evidence import Evidence, Likelihoods
+from pgm.engine.numerics import log_mask
+from pgm.engine.planning.plan import Plan
 from pgm.engine.running.outcome import Outcome
-from pgm.engine.tables import pack_flat, shared_among
+from pgm.engine.running.repeating import Rounds, run_repeatedly
+from pgm.engine.tables import PackedTables, pack_flat, shared_among
 from pgm.errors import TooLarge
 from pgm.factors.factor import adopt, stored_form
 from pgm.factors.variable import Name, like
@@ -111,6 +114,7 @@ class Block:
             else "auto"
         )
         self._solver = Solver(network, order, limits)
+        self._reading: tuple[Ints, Ints, Ints, Ints] | None = None
 
     def ranks(self) -> dict[Name, int]:
         """The order in which this block of one step eliminates a variable of each name."""
@@ -126,11 +130,63 @@ class Block:
 
     def evidence(self, codes: Ints, start: int) -> Evidence:
         """From steps x variables, in which a gap is the variable's size."""
-        own = codes[start + self._steps, self._columns]
-        seen = own[self._soft].repeat(self._sizes)
-        logs = np.where((seen == self._states) | (seen == self._gaps), 0.0, -np.inf)
-        hard = dict(zip(self._hard, own[self._hard].tolist(), strict=True))
+        states, logs = self._findings(codes[start + self._steps, self._columns])
+        hard = dict(zip(self._hard, states.tolist(), strict=True))
         return Evidence(hard, Likelihoods(self._soft, self._sizes, logs))
+
+    def _findings(self, own: Ints) -> tuple[Ints, Floats]:
+        """From the codes of the block's variables, along the last axis."""
+        seen = own[..., self._soft].repeat(self._sizes, axis=-1)
+        return own[..., self._hard], log_mask((seen == self._states) | (seen == self._gaps))
+
+    def filtered(
+        self, template: Template, codes: Ints, rows: range, belief: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """Run a block of one step on each row.
+
+        Return each one's marginals end to end, what it adds to the log total, and the last belief.
+        """
+        own = codes[np.arange(rows.start, rows.stop)[:, None] + self._steps, self._columns]
+        states, log_weights = self._findings(own)
+        question = TableMarginalsQuestion(None, tuple(self._hard), tuple(self._soft.tolist()))
+        plan = self._solver.planned(question).plan.unsliced
+        plan.check(self._solver.limits)
+        self._reading = self._reading or self._reading_of(plan)
+        carried, wanted, columns, firsts = self._reading
+        entries, gains = np.zeros((len(rows), len(wanted))), np.full(len(rows), -np.inf)
+        rounds = Rounds(
+            states.ravel(), log_weights.ravel(), carried, wanted, entries.ravel(), gains
+        )
+        later = run_repeatedly(
+            plan, self._stored(template, belief, self.ones_after), belief, rounds
+        )
+        starts = template.state_starts
+        marginals = np.zeros((len(rows), starts[-1]))
+        marginals[:, columns] = np.add.reduceat(entries, firsts, axis=1)
+        for number in (each for each in self._hard if each >= self._n_past):
+            marginals[np.arange(len(rows)), starts[self._columns[number]] + own[:, number]] = 1.0
+        return marginals, gains, later
+
+    def _reading_of(self, plan: Plan) -> tuple[Ints, Ints, Ints, Ints]:
+        """The next belief's places in the results; and those of each marginal entry's terms."""
+        stored, starts = self._network.stored, self._template.state_starts
+        places = plan.stored_places(stored, np.zeros(len(self._hard), np.int64))
+        tables = stored.starts.searchsorted(places, "right") - 1
+        (carried,) = (tables == 1).nonzero()
+        variables = tables - 2
+        (wanted,) = ((variables >= 0) & ~np.isin(variables + self._n_past, self._hard)).nonzero()
+        offsets, variables = (places - stored.starts[tables])[wanted], variables[wanted]
+        columns = starts[variables] + offsets % np.diff(starts)[variables]
+        order = columns.argsort(kind="stable")
+        distinct, firsts = np.unique(columns[order], return_index=True)
+        return carried[places[carried].argsort()], wanted[order], distinct, firsts
+
+    def _stored(self, template: Template, before: Floats, after: Floats) -> PackedTables:
+        tables, in_logs = zip(*(stored_form(each.table) for each in template.stages), strict=True)
+        are_logs = np.array([True, True, *in_logs])
+        return shared_among(
+            pack_flat([before, after, *tables], self._lengths, are_logs), self._tables
+        )
 
     def run(
         self,
@@ -141,11 +197,7 @@ class Block:
         after: Floats,
     ) -> Outcome:
         """With the numbers of any template of the same shape."""
-        tables, in_logs = zip(*(stored_form(each.table) for each in template.stages), strict=True)
-        packed = pack_flat(
-            [before, after, *tables], self._lengths, np.array([True, True, *in_logs])
-        )
-        job, stored = self._solver.planned(question), shared_among(packed, self._tables)
+        job, stored = self._solver.planned(question), self._stored(template, before, after)
         return self._solver.eliminator.run(job, stored, evidence, question.normalises)
 
     def posteriors(

@@ -34,7 +34,7 @@ from pgm.models.descriptions import Described
 from pgm.models.dgm import DGM, dgm_of
 from pgm.models.gates import Gate
 from pgm.results import BatchMarginals, Explanation
-from pgm.runtime.progress import counted
+from pgm.runtime.progress import Progress
 from pgm.runtime.ragged import Floats, Ints
 
 _WAYS_OUT = "observe more variables in every row, or unroll the network and approximate"
@@ -183,10 +183,13 @@ class DynamicNetwork(Described):
     def filter(self, rows: Rows, names: Names = None, **reading: Any) -> BatchMarginals:
         """For each name, its posterior given the rows up to each step, as steps x states."""
         codes, sweeper = self._read(rows, reading)
-        result, belief = self._room_for(names, len(codes)), np.zeros(1)
-        for step in counted(len(codes), "is filtering"):
-            families, belief, _ = sweeper.filtered(codes, step, step, belief)
-            add_marginals(sweeper.template, families, step, result)
+        result, done = self._room_for(names, len(codes)), 0
+        with Progress(len(codes), "is filtering") as progress:
+            for found, _, _ in sweeper.filtered(codes, range(len(codes)), 0, np.zeros(1)):
+                for name, table in result.items():
+                    table[done : done + len(found)] = found[:, sweeper.template.spans[name]]
+                done += len(found)
+                progress.advance(len(found))
         return result
 
     def marginals(self, rows: Rows, names: Names = None, **reading: Any) -> BatchMarginals:

@@ -22,6 +22,7 @@ from pgm.runtime.progress import Progress
 from pgm.runtime.ragged import Floats, Ints
 
 _ENTRIES_PER_BLOCK, _MOST_TABLES_PER_BLOCK = 2**19, 1024
+_ENTRIES_PER_CALL = 2**24  # of a kernel, which Ctrl-C must wait for
 _MOST_ENTRIES_KEPT = 2**23  # in all the beliefs of a forward pass; past it, most are made again
 
 Families = dict[int, tuple[Ints, Floats]]  # for each stage, steps and their entries' posteriors
@@ -53,8 +54,10 @@ class Sweeper:
         self._blocks: dict[tuple[int, int], Block] = {}
         self._ranks: dict[Name, int] | None = None
         self._n_entries, n_variables = n_belief_entries(template, pattern), len(template.variables)
-        of_a_step = self._n_entries * n_variables + sum(
-            each.table.values.size for each in template.stages
+        in_tables = sum(each.table.values.size for each in template.stages)
+        of_a_step = self._n_entries * n_variables + in_tables
+        self._n_filtered = max(
+            min(_ENTRIES_PER_CALL // of_a_step, _ENTRIES_PER_BLOCK // 8 // in_tables), 1
         )
         self._length = max(
             min(_ENTRIES_PER_BLOCK // of_a_step, _MOST_TABLES_PER_BLOCK // n_variables), 1
@@ -69,18 +72,20 @@ class Sweeper:
         return self._blocks[key]
 
     def filtered(
-        self, codes: Ints, row: int, step: int, belief: Floats
-    ) -> tuple[Families, Floats, float]:
-        """One step's posteriors, the next belief, and what the row adds to the log-likelihood."""
-        block = self.block(step, 1)
-        found = block.posteriors(
-            self.template, block.evidence(codes, row), belief, block.ones_after
-        )
-        if found.log_partition == -math.inf:
-            raise ImpossibleEvidence(
-                f"the row of step {step:,} is impossible, given those before it"
-            )
-        return block.families_of(found), block.ends_of(found)[1], found.log_partition
+        self, codes: Ints, rows: range, step: int, belief: Floats
+    ) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """As `Block.filtered`, some rows at a time. The first of them is of this step."""
+        while rows:
+            n_rows = 1 if step < self.template.n_early else self._n_filtered
+            found = self.block(step, 1).filtered(self.template, codes, rows[:n_rows], belief)
+            _, gains, belief = found
+            if gains[-1] == -math.inf:
+                raise ImpossibleEvidence(
+                    f"the row of step {step + gains.argmin():,} is impossible, "
+                    "given those before it"
+                )
+            yield found
+            rows, step = rows[n_rows:], step + n_rows
 
     def log_total(self, codes: Ints) -> float:
         return math.fsum(gain for _, gain in self._forward(codes, SumOutQuestion, 0, np.zeros(1)))
@@ -167,8 +172,7 @@ class Sweeper:
         return total, blocks()
 
     def _refuse(self, codes: Ints, start: int, block: Block, belief: Floats) -> None:
-        for step in range(start, start + block.length):
-            _, belief, _ = self.filtered(codes, step, step, belief)
+        list(self.filtered(codes, range(start, start + block.length), start, belief))
 
 
 def add_marginals(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pgm.errors import InvalidModel
 from pgm.factors.factor import Factor, stored_form, wrap
 from pgm.factors.variable import Name, Variable, checked_name, like
+from pgm.runtime.ragged import Ints, ints, starts_of
 
 MOST_LAG = 1000
 
@@ -52,6 +53,16 @@ class Template:
         for name, lag in (parent for stage in self.stages for parent in stage.parents):
             reach[name] = max(reach[name], lag)
         return reach
+
+    @cached_property
+    def state_starts(self) -> Ints:
+        return starts_of(ints([each.size for each in self.variables.values()]))
+
+    @cached_property
+    def spans(self) -> dict[Name, slice]:
+        """Of each variable's states, among all of them."""
+        starts = self.state_starts.tolist()
+        return dict(zip(self.variables, map(slice, starts, starts[1:]), strict=True))
 
     @cached_property
     def n_early(self) -> int:

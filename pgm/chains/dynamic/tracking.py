@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from pgm.chains.dynamic.blocks import Pattern
-from pgm.chains.dynamic.sweeps import Sweeper, add_marginals
+from pgm.chains.dynamic.sweeps import Sweeper
 from pgm.chains.dynamic.template import Template
 from pgm.factors.coding import IN_CASES, position_of
 from pgm.factors.factor import adopt
@@ -35,12 +35,12 @@ class DynamicTracker:
             for name, each in template.variables.items()
         ]
         codes = np.broadcast_to(ints(row), (template.n_early + 1, len(row)))  # only the last counts
-        families, self._belief, gain = self._sweeper.filtered(
-            codes, template.n_early, self.n_steps, self._belief
+        rows = range(template.n_early, len(codes))
+        found, gains, self._belief = next(
+            self._sweeper.filtered(codes, rows, self.n_steps, self._belief)
         )
-        self.n_steps, self.log_likelihood = self.n_steps + 1, self.log_likelihood + gain
-        tables = {name: np.empty((1, each.size)) for name, each in template.variables.items()}
-        add_marginals(template, families, 0, tables)
+        self.n_steps, self.log_likelihood = self.n_steps + 1, self.log_likelihood + float(gains[0])
         return Marginals(
-            (name, adopt((each,), tables[name][0])) for name, each in template.variables.items()
+            (name, adopt((each,), found[0, template.spans[name]]))
+            for name, each in template.variables.items()
         )

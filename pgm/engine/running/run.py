@@ -51,7 +51,7 @@ class Run(Outcome):
         progress: Progress | None = None,
     ) -> None:
         self.plan, self._stored = plan, stored
-        self._space = space = _workspace_for(plan)
+        self._space = space = workspace_for(plan)
         self.results = np.empty(int(plan.results_length))
         run, at = sweep.uncompiled, _NO_ADDRESSES
         if pays(_kernels_to_sweep(kinds := plan.kinds_of_small_step), plan.sweep_seconds):
@@ -192,7 +192,7 @@ def _barren_semirings(plan: Plan, stored: PackedTables) -> Ints:
     return np.where(stored.floors[plan.task.barren] > 0.0, PLAIN_SUM, LOG_SUM)
 
 
-def _workspace_for(plan: Plan) -> Workspace:
+def workspace_for(plan: Plan) -> Workspace:
     n_tables = plan.n_tables
     try:
         space = _spare.pop()

@@ -26,8 +26,8 @@ from pgm.runtime.ragged import Floats, IntRows, Ints
 from pgm.runtime.vectors import divide_by, lower_by, sum_of
 
 
-@kernel(2.2, has_fixed_types=True)
-def sweep(
+@helper()
+def run_steps(
     addresses: IntRows,
     program: Program,
     stored: PackedTables,
@@ -65,6 +65,9 @@ def sweep(
     if log_total == -math.inf and normalise:
         return log_total, False
     return log_total, _collect(program.results, space, normalise, results)
+
+
+sweep = kernel(2.2, has_fixed_types=True)(run_steps)
 
 
 @helper(inline=True)
