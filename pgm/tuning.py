@@ -63,6 +63,8 @@ class Tuning:
     # Chains
     work_per_piece = 2_000_000  # of a thread: about a third of a millisecond
     chain_entries_at_once = 2**19  # of scores or windows, where a question need not hold them all
+    chain_bytes_in_one_piece = 5e8  # past this, messages are made again from checkpoints
+    chain_entries_per_block = 2**20
     unrolls = True  # kernels for small numbers of labels
     goes_side_by_side = True  # when uncompiled
 

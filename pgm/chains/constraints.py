@@ -64,7 +64,7 @@ class Constraints(NamedTuple):
         return replace(scores, opening=opening, closing=closing)
 
 
-def _masked(logs: Floats | float, allowed: Bools) -> Floats:
+def _masked(logs: Any, allowed: Bools) -> Floats:
     return np.where(allowed, logs, -np.inf)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pgm.engine.chain.chain_run import ChainRun, RowSource
+from pgm.engine.chain.edges import SparseTable, sparse_if_few
 from pgm.engine.chain.layout import Layout
 from pgm.errors import InvalidModel, TooLarge
 from pgm.factors.checks import MOST_ENTRIES, as_floats
@@ -31,7 +32,7 @@ class Scores:
     unary: RowSource
     row_numbers: Ints | None  # if given, position t has the scores unary[row_numbers[t]]
     # Order + 1 axes, and before them one for the step if each has its own.
-    transitions: Floats | None
+    transitions: Floats | SparseTable | None
     # By the number of first labels seen; beside per-step tables, may be one a sequence.
     opening: dict[int, Floats]
     closing: dict[int, Floats]
@@ -65,6 +66,8 @@ class Scores:
         """Of the engine's tables, of which a question makes a few copies."""
         if self.transitions is None:
             return 0
+        if isinstance(self.transitions, SparseTable):
+            return len(self.transitions.edges)
         n_steps = (
             self.n_positions - np.count_nonzero(self.lengths) if self.has_own_tables else self.order
         )
@@ -88,7 +91,11 @@ class Scores:
         groups = [(np.arange(self.n_positions), self.unary_at(), 1)]
         if self.transitions is not None:
             groups.append(
-                ((self.offsets >= self.order).nonzero()[0], self.transitions, self.order + 1)
+                (
+                    (self.offsets >= self.order).nonzero()[0],
+                    np.asarray(self.transitions),
+                    self.order + 1,
+                )
             )
         groups += [
             (self.starts[:-1][self.lengths >= n] + n - 1, table, n)
@@ -111,7 +118,10 @@ class Scores:
     def arranged(self, n_jobs: int | None) -> ChainRun:
         k, depth = self.n_labels, max(self.order, 1)
         tables, own_tables = np.empty((0, 1, 1, 1)), ints([])
-        if self.transitions is not None:
+        edges = None
+        if isinstance(self.transitions, SparseTable):
+            tables, edges = self.transitions.logs[None], self.transitions.edges
+        elif self.transitions is not None:
             tables = self._with_first_steps(self.transitions).reshape(-1, k, k ** (depth - 1), k)
             own_tables = (
                 starts_of(np.maximum(self.lengths - 1, 0)) if self.has_own_tables else own_tables
@@ -120,8 +130,8 @@ class Scores:
         ends[0, :k], ends[0, k:] = self.opening.get(1, 0.0), -np.inf
         for n, table in self.closing.items():
             ends[n:] += np.tile(table.ravel(), k ** (depth - n))
-        layout = Layout(k, k ** (depth - 1), self.order, self.starts, own_tables)
-        return ChainRun(layout, tables, ends, self.unary, self.row_numbers, n_jobs)
+        layout = Layout(k, k ** (depth - 1), self.order, self.starts, own_tables, edges is not None)
+        return ChainRun(layout, tables, ends, self.unary, self.row_numbers, n_jobs, edges)
 
     def _with_first_steps(self, steps: Floats) -> Floats:
         """The steps that lack a full history carry the tables of the first labels."""
@@ -146,7 +156,12 @@ def read_scores(
     order: int,
 ) -> Scores:
     rows = checked_logs(unary, "unary")
-    steps = None if transitions is None else checked_logs(transitions, "transitions")
+    if is_sparse_array(transitions):
+        raise InvalidModel(
+            "what a sparse array leaves out is zero, and a chain's scores are logs; "
+            "give a full table with -inf for the forbidden steps, or probabilities to pgm.HMM"
+        )
+    steps: Any = None if transitions is None else checked_logs(transitions, "transitions")
     if rows.shape == (0,) and steps is not None and steps.ndim:
         rows = rows.reshape(0, steps.shape[-1])
     if rows.ndim != 2 or rows.shape[1] == 0:
@@ -175,6 +190,8 @@ def read_scores(
         steps = np.broadcast_to(0.0, shared)
     elif steps.shape == per_step and len(steps) and steps.strides[0] == 0:
         steps = steps[0]  # a broadcast of one table
+    if order == 1 and steps.ndim == 2:
+        steps = sparse_if_few(steps)
     return Scores(
         k,
         order,
@@ -185,6 +202,11 @@ def read_scores(
         _read_ends(start, "start", k, order),
         _read_ends(stop, "stop", k, order),
     )
+
+
+def is_sparse_array(table: Any) -> bool:
+    """SciPy's, without importing it."""
+    return hasattr(table, "tocoo")
 
 
 def checked_logs(table: ArrayLike, what: str) -> Floats:

@@ -76,7 +76,7 @@ class MEMM(LogLinear):
 
         if scores.transitions is None:
             return replace(scores, unary=unary - _log_totals(unary))
-        steps = normalised(scores.transitions, order, offsets >= order)
+        steps = normalised(np.asarray(scores.transitions), order, offsets >= order)
         opening = {2: normalised(scores.opening[2], 1, offsets == 1)} if order == 2 else {}
         unary[offsets == 0] -= _log_totals(unary[offsets == 0])
         return replace(scores, unary=unary, transitions=steps, opening=opening)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, ParamSpec, Protocol
 
 import numpy as np
 
+from pgm.engine.chain.edges import Edges
 from pgm.engine.chain.layout import (
     BACKWARD,
     FORWARD,
@@ -17,11 +18,12 @@ from pgm.engine.chain.layout import (
     Messages,
     ScoreRows,
     Unary,
+    logs_in,
     only_logs,
     padded,
     with_plain,
 )
-from pgm.engine.chain.paths import trace_paths
+from pgm.engine.chain.paths import draw_paths, trace_paths
 from pgm.engine.chain.posteriors import (
     BY_SEQUENCE,
     EACH_WINDOW,
@@ -32,17 +34,27 @@ from pgm.engine.chain.posteriors import (
     meet,
 )
 from pgm.engine.chain.recursion import Stretch, Sweep, max_sweep, sum_sweep
-from pgm.engine.chain.side_by_side import meet_side_by_side, sweep_side_by_side, trace_side_by_side
+from pgm.engine.chain.side_by_side import (
+    draw_side_by_side,
+    meet_side_by_side,
+    sweep_side_by_side,
+    trace_side_by_side,
+)
 from pgm.engine.k_best import best_first
 from pgm.engine.semirings import LOG_MAX, PLAIN_SUM
 from pgm.runtime.jit import Kernel, foresee, pays
-from pgm.runtime.ragged import Floats, Ints
+from pgm.runtime.ragged import Floats, Ints, Ragged, ints
 from pgm.runtime.threads import map_in_threads
 from pgm.tuning import TUNING
 
 _NO_FLOATS, _NO_INTS = np.empty(0), np.empty(0, np.int64)
+_NO_EDGES = Ragged(_NO_INTS, _NO_INTS)
 _MOST_PIECES = 32
+_LABELS_DRAWN_AT_ONCE = 2**16
+_COST_OF_AN_EDGE = 16  # in entries of a full table
 _MOST_WINDOW_TOTALS = 2**23
+
+_DRAWING = {0: draw_paths}
 
 P = ParamSpec("P")
 
@@ -62,7 +74,8 @@ class _Piece(NamedTuple):
 class ChainRun:
     """The scores of some sequences that lie end to end.
 
-    `tables` is [table, oldest label, middle labels, newest label], and `ends` is [row, state].
+    `tables` is [table, oldest label, middle labels, newest label], and `ends` is [row, state]. With
+    `edges` it is [1, edge], and so are the totals of its windows.
     Position t has the unary scores `unary[row_numbers[t]]`, or `unary[t]` without row_numbers.
     """
 
@@ -74,6 +87,7 @@ class ChainRun:
         unary: RowSource,
         row_numbers: Ints | None,
         n_jobs: int | None,
+        edges: Edges | None = None,
     ) -> None:
         self.layout = layout
         self.tables = tables
@@ -83,10 +97,29 @@ class ChainRun:
         self.n_positions, self.n_sequences = int(layout.starts[-1]), len(layout.starts) - 1
         self.n_states = layout.n_labels * layout.n_middles
         self._n_jobs = n_jobs
-        self._work = self.n_positions * (
-            self.n_states * (layout.n_labels if layout.order else 1) + 40
-        )
-        self._prepared: dict[tuple[int, bool], tuple[ScoreRows, ScoreRows]] = {}
+        self.edges = edges
+        self._size = self.n_states * layout.n_labels if edges is None else len(edges)  # of a table
+        per_step = self._size if edges is None else _COST_OF_AN_EDGE * len(edges)
+        self._work = self.n_positions * ((per_step if layout.order else self.n_states) + 40)
+        self._prepared: dict[Any, ScoreRows] = {}  # which its parts share
+        self._prepared_ends: dict[bool, ScoreRows] = {}
+
+    def part(self, sequences: slice) -> ChainRun:
+        """Of chains that share their tables."""
+        starts = self.layout.starts[sequences.start : sequences.stop + 1]
+        return self if len(starts) == len(self.layout.starts) else self._over(starts, self.ends)
+
+    def stretch(self, first: int, last: int, start: Floats, stop: Floats) -> ChainRun:
+        """Some positions of a first-order chain, as one sequence with other ends."""
+        return self._over(ints([first, last]), np.array([start, stop]))
+
+    def _over(self, starts: Ints, ends: Floats) -> ChainRun:
+        own, numbers = slice(starts[0], starts[-1]), self.row_numbers
+        unary, numbers = (self.unary[own], None) if numbers is None else (self.unary, numbers[own])
+        layout = self.layout._replace(starts=starts - starts[0])
+        other = ChainRun(layout, self.tables, ends, unary, numbers, self._n_jobs, self.edges)
+        other._prepared = self._prepared
+        return other
 
     def _way(
         self,
@@ -104,12 +137,13 @@ class ChainRun:
 
         @cache
         def one_number_at_a_time() -> Callable[P, None]:
-            seconds = 1e-5 * self.n_positions + 3e-7 * n_terms
+            seconds = 1e-5 * self.n_positions + 6e-7 * n_terms
             return kernel.compiled_if_slower_than(n_passes * seconds)
 
         def run(*args: P.args, **kwargs: P.kwargs) -> None:
             with np.errstate(all="ignore"):
-                if not (TUNING.goes_side_by_side and side_by_side(*args, **kwargs)):
+                may_go = TUNING.goes_side_by_side and self.edges is None
+                if not (may_go and side_by_side(*args, **kwargs)):
                     one_number_at_a_time()(*args, **kwargs)
 
         return run
@@ -117,13 +151,15 @@ class ChainRun:
     def _variant(self, kernels: dict[int, Kernel[P, None]]) -> Kernel[P, None]:
         layout = self.layout
         is_unrolled = layout.order == 1 and layout.n_labels in UNROLLED and TUNING.unrolls
-        return kernels[layout.n_labels if is_unrolled else 0]
+        return kernels.get(layout.n_labels * (is_unrolled and self.edges is None)) or kernels[0]
 
     def _uncompiled_cost(self, kernels: object) -> tuple[float, int]:
         """The seconds of one pass with the sequences side by side, and its number of terms."""
         n_terms, n_turns = self.n_positions * self.n_states, 0
-        if kernels is not trace_paths:
-            n_terms *= self.layout.n_labels
+        if kernels is _DRAWING:
+            n_terms *= 30  # for the exponentials
+        elif kernels is not trace_paths:
+            n_terms = self.n_positions * self._size
         if kernels is not meet:
             n_turns = int(np.diff(self.layout.starts).max(initial=0)) * len(self._groups)
         return 1e-4 + 1.4e-5 * n_turns + 2e-7 * self.n_positions + 2e-9 * n_terms, n_terms
@@ -140,15 +176,20 @@ class ChainRun:
         return self._way(kernels, partial(sweep_side_by_side, semiring), n_passes)
 
     def _sweep(self, direction: int, maximise: bool, unary: Unary) -> Sweep:
-        if (direction, maximise) not in self._prepared:
-            tables = padded(
-                self.tables.transpose((0, 2, 1, 3) if direction == FORWARD else (0, 2, 3, 1))
-            )
-            size = self.n_states * self.layout.n_labels
-            steps = self._rows(tables, size, len(self.tables), maximise)
+        edges, numbers = (_NO_EDGES, None) if self.edges is None else self.edges.grouped(direction)
+        if (steps := self._prepared.get((direction, maximise))) is None:
+            axes = (0, 2, 1, 3) if direction == FORWARD else (0, 2, 3, 1)
+            tables = self.tables.transpose(axes) if numbers is None else self.tables[0, numbers]
+            steps = self._rows(padded(tables), max(self._size, 1), len(self.tables), maximise)
+            self._prepared[direction, maximise] = steps
+        if (ends := self._prepared_ends.get(maximise)) is None:
             ends = self._rows(self.ends.ravel(), self.n_states, len(self.ends), maximise)
-            self._prepared[direction, maximise] = steps, ends
-        return Sweep(self.layout, direction, *self._prepared[direction, maximise], unary)
+            self._prepared_ends[maximise] = ends
+        return Sweep(self.layout, direction, steps, ends, unary, edges)
+
+    def _sweep_to_trace(self, unary: Unary) -> Sweep:
+        """Whose tables have the ways into each state side by side."""
+        return self._sweep(BACKWARD if self.edges is None else FORWARD, True, unary)
 
     def _rows(self, logs: Floats, length: int, n_rows: int, maximise: bool) -> ScoreRows:
         return only_logs(logs) if maximise else with_plain(logs, length, n_rows, self._n_jobs)
@@ -161,12 +202,12 @@ class ChainRun:
             maximise,
         )
 
-    def _all_unary(self, maximise: bool) -> Unary:
-        return Unary(
-            self._unary_rows(self.unary[:], maximise),
-            _NO_INTS if self.row_numbers is None else self.row_numbers,
-            0,
-        )
+    def _unary(self, maximise: bool, first: int = 0, last: int | None = None) -> Unary:
+        if self.row_numbers is None:
+            return Unary(self._unary_rows(self.unary[first:last], maximise), _NO_INTS, first)
+        if (rows := self._prepared.get(maximise)) is None:
+            rows = self._prepared[maximise] = self._unary_rows(self.unary[:], maximise)
+        return Unary(rows, np.require(self.row_numbers[first:last], np.int64, ["C", "W"]), first)
 
     def _messages(self, n_rows: int, maximise: bool, with_scales: bool = False) -> Messages:
         n_scaled = 0 if maximise else n_rows
@@ -199,20 +240,17 @@ class ChainRun:
         """Each sequence's log Z, holding one message and one block of scores at a time."""
         totals, starts = np.zeros(self.n_sequences), self.layout.starts
         run = self._way_to_sweep(False, 1)
-        shared = None if self.row_numbers is None else self._all_unary(False)
 
         def of_group(group: tuple[int, int]) -> None:
             first, end = starts[list(group)].tolist()
             stretch = Stretch(first, first, _NO_FLOATS)
             while stretch.last < end:
-                stretch = self._one_block(run, stretch, end, shared, totals)
+                stretch = self._one_block(run, stretch, end, totals)
 
         map_in_threads(of_group, self._groups, self._n_jobs)
         return totals
 
-    def _one_block(
-        self, run: Any, done: Stretch, end: int, shared: Unary | None, totals: Floats
-    ) -> Stretch:
+    def _one_block(self, run: Any, done: Stretch, end: int, totals: Floats) -> Stretch:
         """Sweep on from what is done. The result's `carried` is its own last message."""
         starts = self.layout.starts
         sequence = starts.searchsorted(done.last)
@@ -221,7 +259,7 @@ class ChainRun:
         if first < done.last and first == starts[sequence - 1]:  # and so from its start
             totals[sequence - 1] = 0.0
         last = min(first + max(2, TUNING.chain_entries_at_once // self.layout.n_labels), end)
-        unary = shared or Unary(self._unary_rows(self.unary[first:last], False), _NO_INTS, first)
+        unary = self._unary(False, first, last)
         latest = self._messages(1, False)
         run(self._sweep(FORWARD, False, unary), Stretch(first, last, done.carried), latest, totals)
         return Stretch(first, last, logs_in(latest, self.n_states)[0] if last < end else _NO_FLOATS)
@@ -233,7 +271,7 @@ class ChainRun:
 
         Two directions run side by side.
         """
-        unary, starts = self._all_unary(maximise), self.layout.starts
+        unary, starts = self._unary(maximise), self.layout.starts
         sweeps = [self._sweep(direction, maximise, unary) for direction in directions]
         messages = [self._messages(self.n_positions, maximise, with_scales) for _ in directions]
         totals = np.zeros((len(directions), self.n_sequences))
@@ -274,6 +312,12 @@ class ChainRun:
         The first two are the gradient of the sum of the log Zs, each times its sequence's weight.
         With `by_sequence`, a first-order chain's shared table has a total for each sequence.
         """
+        meeting, totals = self.meeting(weights)
+        return *self.marginals_at(meeting, with_windows, by_sequence), totals
+
+    def marginals_at(
+        self, meeting: Meeting, with_windows: bool, by_sequence: bool = False
+    ) -> tuple[Floats, Floats]:
         if not (with_windows and self.tables.size):
             mode = NO_WINDOWS
         elif len(self.layout.own_tables):
@@ -281,7 +325,7 @@ class ChainRun:
         else:
             mode = BY_SEQUENCE if by_sequence else SHARED_TABLES
         marginals = np.empty((self.n_positions, self.layout.n_labels))
-        meeting, totals = self._meeting(weights, mode)
+        meeting = meeting._replace(mode=mode)
         windows, pieces = self._window_pieces(mode)
         run = self._way(meet, meet_side_by_side)
 
@@ -290,7 +334,7 @@ class ChainRun:
 
         map_in_threads(fill, pieces, self._n_jobs)
         windows = windows.sum(axis=0) if mode == SHARED_TABLES else windows
-        return marginals, self._unflattened(windows), totals
+        return marginals, self._unflattened(windows)
 
     def _window_pieces(self, mode: int) -> tuple[Floats, list[_Piece]]:
         """Room for the windows, and pieces of work that write to different parts of it."""
@@ -314,26 +358,37 @@ class ChainRun:
     def windows(self) -> tuple[Iterator[tuple[int, Floats, Floats]], Floats]:
         """Blocks of a first position, the marginals, and the window ending at each; and log Z."""
         n_labels = self.layout.n_labels
-        size = self.n_states * n_labels if self.layout.order else 0
-        meeting, totals = self._meeting(_NO_FLOATS, EACH_WINDOW if size else NO_WINDOWS)
+        size = self._size if self.layout.order else 0
+        meeting, totals = self.meeting(_NO_FLOATS, EACH_WINDOW if size else NO_WINDOWS)
         run = self._way(meet, meet_side_by_side)
 
         def block(first: int, last: int) -> tuple[int, Floats, Floats]:
             marginals = np.empty((last - first, n_labels))
             windows = np.zeros((last - first) * size)
             run(meeting, first, last, marginals.ravel(), windows)
-            return first, marginals, self._unflattened(windows)
+            windows = self._unflattened(windows)
+            if self.edges is not None:
+                windows = self.edges.in_full(windows, 0.0)[:, :, None]
+            return first, marginals, windows
 
-        length = max(1, TUNING.chain_entries_at_once // (size or n_labels))
+        length = max(
+            1, TUNING.chain_entries_at_once // (self.n_states * n_labels if size else n_labels)
+        )
         cuts = [*range(0, self.n_positions, length), self.n_positions]
         return (block(first, last) for first, last in pairwise(cuts)), totals
 
-    def _meeting(self, weights: Floats, mode: int) -> tuple[Meeting, Floats]:
+    def meeting(
+        self, weights: Floats = _NO_FLOATS, mode: int = NO_WINDOWS
+    ) -> tuple[Meeting, Floats]:
         (sweep, _), (ahead, behind), totals = self.pass_messages([FORWARD, BACKWARD])
         return Meeting(sweep, ahead, behind, weights, mode), totals
 
     def _unflattened(self, windows: Floats) -> Floats:
         n_labels = self.layout.n_labels
+        if self.edges is not None:
+            by_edge = np.empty((windows.size // max(self._size, 1), self._size))
+            by_edge[:, self.edges.grouped(FORWARD)[1]] = windows.reshape(by_edge.shape)
+            return by_edge
         return windows.reshape(-1, self.layout.n_middles, n_labels, n_labels).transpose(0, 2, 1, 3)
 
     def best_paths(self) -> tuple[Ints, Floats]:
@@ -342,7 +397,7 @@ class ChainRun:
         if self.n_sequences == self.layout.order == 1 and is_worth_threads:
             return self._best_path_from_both_ends()
         (sweep,), (ahead,), totals = self.pass_messages([FORWARD], maximise=True)
-        return self._trace(sweep.unary, ahead.values, _NO_FLOATS), totals
+        return self._trace(sweep.unary, ahead.values), totals
 
     def _best_path_from_both_ends(self) -> tuple[Ints, Floats]:
         """Each half is a chain that runs towards the middle, so two cores share one sequence."""
@@ -353,16 +408,22 @@ class ChainRun:
 
         def sweep_half(side: int) -> tuple[ChainRun, Unary, Floats]:
             own = np.ascontiguousarray(row_numbers[sides[side]])
-            tables = (self.tables[::-1].swapaxes(1, 3) if side else self.tables)[: len(own) - 1]
+            tables, edges = self.tables, self.edges
+            if side and edges is not None:
+                edges = edges.reversed
+            elif side:
+                tables = tables[::-1].swapaxes(1, 3)
             layout = self.layout._replace(starts=np.array([0, len(own)]))
-            half = ChainRun(layout, tables, self.ends[[side, side]], unary, own, 1)
+            half = ChainRun(
+                layout, tables[: len(own) - 1], self.ends[[side, side]], unary, own, 1, edges
+            )
             (sweep,), (ahead,), _ = half.pass_messages([FORWARD], maximise=True)
             return half, sweep.unary, ahead.values
 
         def trace_half(side: int) -> None:
             half, scores, ahead = halves[side]
             half.ends[1] = np.where(np.arange(self.n_states) == at_middle.argmax(), 0.0, -np.inf)
-            path[sides[side]] = half._trace(scores, ahead, _NO_FLOATS)
+            path[sides[side]] = half._trace(scores, ahead)
 
         halves = map_in_threads(sweep_half, [0, 1], self._n_jobs)
         at_middle = (
@@ -378,16 +439,23 @@ class ChainRun:
         (sweep,), (messages,), totals = self.pass_messages([FORWARD])
         ahead = logs_in(messages, self.n_states).ravel()
         paths = np.empty((n, self.n_positions), np.int64)
-        for path in paths:
-            path[:] = self._trace(sweep.unary, ahead, random.random(self.n_positions))
+        back, run = self._sweep_to_trace(sweep.unary), self._way(_DRAWING, draw_side_by_side, n)
+        n_at_once = max(_LABELS_DRAWN_AT_ONCE // max(self.n_positions, 1), 4 * self.n_states)
+        for first in range(0, n, n_at_once):
+            own = paths[first : first + n_at_once]
+            uniforms = random.random(own.shape)
+
+            def draw(group: tuple[int, int], uniforms: Floats = uniforms, own: Ints = own) -> None:
+                run(back, ahead, *group, uniforms, own)
+
+            map_in_threads(draw, self._groups, self._n_jobs)
         return paths, totals
 
-    def _trace(self, unary: Unary, ahead: Floats, uniforms: Floats) -> Ints:
-        back = self._sweep(BACKWARD, True, unary)
-        path = np.empty(self.n_positions, np.int64)
+    def _trace(self, unary: Unary, ahead: Floats) -> Ints:
+        back, path = self._sweep_to_trace(unary), np.empty(self.n_positions, np.int64)
         run = self._way(trace_paths, trace_side_by_side)
         map_in_threads(
-            lambda group: run(back, ahead, *group, uniforms, _NO_INTS, _NO_FLOATS, path),
+            lambda group: run(back, ahead, *group, _NO_INTS, _NO_FLOATS, path),
             self._groups,
             self._n_jobs,
         )
@@ -396,7 +464,7 @@ class ChainRun:
     def k_best(self, k: int) -> list[list[tuple[float, Ints]]]:
         """For each sequence, up to k paths of nonzero weight with their log scores, best first."""
         (sweep,), (ahead,), totals = self.pass_messages([FORWARD], maximise=True)
-        back = self._sweep(BACKWARD, True, sweep.unary)
+        back = self._sweep_to_trace(sweep.unary)
         path = np.empty(self.n_positions, np.int64)
 
         def of_sequence(sequence: int, begin: int, end: int) -> list[tuple[float, Ints]]:
@@ -405,7 +473,7 @@ class ChainRun:
 
             def trace(choices: Ints) -> tuple[Ints, Floats]:
                 run = self._way(trace_paths, trace_side_by_side, 1 / self.n_sequences)
-                run(back, ahead.values, sequence, sequence + 1, _NO_FLOATS, choices, regrets, path)
+                run(back, ahead.values, sequence, sequence + 1, choices, regrets, path)
                 return path[begin:end].copy(), regrets
 
             return [
@@ -418,17 +486,3 @@ class ChainRun:
             of_sequence(sequence, *span) if k and totals[sequence] > -np.inf else []
             for sequence, span in bounds
         ]
-
-
-def logs_in(messages: Messages, n_states: int) -> Floats:
-    """The messages as logs, in place."""
-    values = messages.values.reshape(-1, n_states)
-    if len(messages.in_logs):
-        with np.errstate(divide="ignore"):
-            np.log(
-                values,
-                out=values,
-                where=~messages.in_logs[:, None] if messages.in_logs.any() else True,
-            )
-        messages.in_logs[:] = True
-    return values

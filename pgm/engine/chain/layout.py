@@ -29,6 +29,7 @@ class Layout(NamedTuple):
     order: int
     starts: Ints  # of each sequence, and then the total length
     own_tables: Ints  # each sequence's first table, if every step has its own; else empty
+    is_sparse: bool = False  # whether the one table has an entry an edge
 
 
 class ScoreRows(NamedTuple):
@@ -65,7 +66,7 @@ def unrolled(layout: Layout, n_labels: int) -> Layout:
     """With a first-order chain's number of labels built into a kernel; or as it is, for zero."""
     if not n_labels:
         return layout
-    return Layout(n_labels, 1, 1, layout.starts, layout.own_tables)
+    return Layout(n_labels, 1, 1, layout.starts, layout.own_tables, False)
 
 
 def for_each_unrolling(general_seconds: float, unrolled_seconds: float) -> dict[int, float]:
@@ -122,6 +123,16 @@ def padded(table: Floats) -> Floats:
     flat = np.zeros(table.size + WIDTH)
     flat[: table.size].reshape(table.shape)[...] = table
     return flat
+
+
+def logs_in(messages: Messages, n_states: int, rows: slice = slice(None)) -> Floats:
+    """Some messages as logs, in place."""
+    values, in_logs = messages.values.reshape(-1, n_states)[rows], messages.in_logs[rows]
+    if len(in_logs):
+        with np.errstate(divide="ignore"):
+            np.log(values, out=values, where=~in_logs[:, None] if in_logs.any() else True)
+        in_logs[:] = True
+    return values
 
 
 def only_logs(logs: Floats) -> ScoreRows:

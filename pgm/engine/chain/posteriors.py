@@ -20,7 +20,7 @@ from pgm.engine.chain.layout import (
     table_at,
 )
 from pgm.engine.chain.recursion import Sweep, unrolled_sweep
-from pgm.engine.numerics import LOG_NEGLIGIBLE, LOG_UNDERFLOW, SAFE_TOTAL
+from pgm.engine.numerics import LOG_UNDERFLOW, SAFE_TOTAL
 from pgm.engine.semirings import log_of
 from pgm.runtime.jit import helper, variants
 from pgm.runtime.lanes import WIDTH, load, part, plus_product, rest, splat, store
@@ -52,9 +52,10 @@ def meet(
     meeting = Meeting(unrolled_sweep(sweep, n_unrolled), ahead, behind, weights, mode)
     layout = meeting.sweep.layout
     n_labels, width = layout.n_labels, whole_lanes(layout.n_labels)
-    scratch = np.zeros(2 * (n_labels * layout.n_middles + WIDTH))
+    scratch = np.zeros(3 * (n_labels * layout.n_middles + WIDTH))
     # Windows that share a table are summed without it, and it is multiplied in once at the end.
-    products = np.zeros(len(windows) // n_labels * width if mode >= SHARED_TABLES else 0)
+    is_summed = mode >= SHARED_TABLES and not layout.is_sparse
+    products = np.zeros(len(windows) // n_labels * width if is_summed else 0)
     _each_position(meeting, first, last, marginals, windows, products, scratch)
     for row in range(len(products) // width):
         table_row = row % n_labels if mode == BY_SEQUENCE else row
@@ -79,6 +80,7 @@ def _each_position(
     n_states = n_labels * n_middles
     before = part(scratch, 0, n_states)
     after = part(scratch, n_states, n_states + WIDTH)
+    by_state = part(scratch, 2 * n_states + WIDTH, n_states)
     sequence = first_sequence = sequence_at(layout, first)
     for position in range(first, last):
         while layout.starts[sequence + 1] <= position:
@@ -90,7 +92,7 @@ def _each_position(
             continue
         total = _labels(meeting, position, share, out, after)
         if total == 0.0:
-            _labels_on_logs(meeting, position, share, out, before)
+            _labels_on_logs(meeting, position, share, out, by_state)
         if mode == NO_WINDOWS or position == layout.starts[sequence]:
             continue
 
@@ -99,10 +101,14 @@ def _each_position(
             slot = position - first
         elif mode == BY_SEQUENCE:
             slot = sequence - first_sequence
-        size = n_states * n_labels
+        size = len(meeting.sweep.edges.items) if layout.is_sparse else n_states * n_labels
         window = part(windows, slot * size, size)
         if not _weigh_before(meeting, position, share, total, before):
-            _window_on_logs(meeting, position, table, share, window, before, after)
+            if total:
+                _labels_on_logs(meeting, position, share, part(after, 0, n_labels), by_state)
+            _window_on_logs(meeting, position, table, by_state, window, before)
+        elif layout.is_sparse:
+            _add_along_edges(meeting.sweep, before, after, window)
         elif mode >= SHARED_TABLES:
             _add_outer_product(layout, before, after, products, slot)
         else:
@@ -122,6 +128,8 @@ def _labels(meeting: Meeting, position: int, share: float, out: Floats, after: F
     forward = part(ahead.values, position * n_states, n_states)
     backward = part(behind.values, position * n_states, n_states)
     unary = part(sweep.unary.rows.plain, row_at(sweep.unary, position) * n_labels, n_labels)
+    if ahead.in_logs[position] or behind.in_logs[position]:
+        return 0.0
     total = 0.0
     for label in range(n_labels):
         weight = 0.0
@@ -131,7 +139,7 @@ def _labels(meeting: Meeting, position: int, share: float, out: Floats, after: F
             weight += forward[state] * after[state]
         out[label] = weight
         total += weight
-    if ahead.in_logs[position] or behind.in_logs[position] or total < SAFE_TOTAL:
+    if total < SAFE_TOTAL:
         return 0.0
     factor = share / total
     for label in range(n_labels):
@@ -145,7 +153,7 @@ def _weigh_before(
 ) -> bool:
     """before = forward(t-1) * unary(t-1) * share / the window's total, if plain numbers will do."""
     sweep, ahead = meeting.sweep, meeting.ahead
-    if ahead.shifts[position]:
+    if total and ahead.shifts[position]:
         total *= math.exp(ahead.shifts[position])
     if ahead.in_logs[position - 1] or total < SAFE_TOTAL:
         return False
@@ -201,66 +209,78 @@ def _set_window(
                 row[label] = weight * added[label] * scores[label]
 
 
-@helper(inline=True)
-def _log_with_unary(sweep: Sweep, messages: Messages, position: int, out: Floats) -> None:
-    n_labels = sweep.layout.n_labels
-    n_states = n_labels * sweep.layout.n_middles
-    scores = rest(sweep.unary.rows.logs, row_at(sweep.unary, position) * n_labels)
-    for state in range(n_states):
-        out[state] = _log_message(messages, position, state, n_states) + scores[state % n_labels]
+@helper()
+def _add_along_edges(sweep: Sweep, before: Floats, after: Floats, window: Floats) -> None:
+    starts, dropped = sweep.edges
+    for label in range(len(before)):
+        for edge in range(starts[label], starts[label + 1]):
+            place = np.uint64(edge)
+            weight = before[np.uint64(dropped[place])] * sweep.tables.plain[place]
+            window[place] += weight * after[label]
 
 
 @helper(inline=True)
 def _log_message(messages: Messages, position: int, state: int, n_states: int) -> float:
-    value: float = messages.values[position * n_states + state]
+    value: float = messages.values[np.uint64(position * n_states + state)]
     return value if messages.in_logs[position] else log_of(value)
+
+
+@helper(inline=True)
+def _as_weights(logs: Floats) -> float:
+    """Replace logs by their exponentials, with one for the greatest, and return the total."""
+    top, total = -math.inf, 0.0
+    for position in range(len(logs)):
+        top = max(top, logs[position])
+    for position in range(len(logs)):
+        gap = logs[position] - top
+        logs[position] = 0.0 if gap < LOG_UNDERFLOW else math.exp(gap)
+        total += logs[position]
+    return total
 
 
 @helper()
 def _labels_on_logs(
-    meeting: Meeting, position: int, share: float, out: Floats, logs: Floats
+    meeting: Meeting, position: int, share: float, out: Floats, by_state: Floats
 ) -> None:
-    _log_with_unary(meeting.sweep, meeting.ahead, position, logs)
-    top = -math.inf
-    for state in range(len(logs)):
-        logs[state] += _log_message(meeting.behind, position, state, len(logs))
-        top = max(top, logs[state])
-    out[:] = total = 0.0
-    for state in range(len(logs)):
-        weight = math.exp(logs[state] - top)
-        out[state % len(out)] += weight
-        total += weight
-    for label in range(len(out)):
-        out[label] = out[label] / total * share
+    n_labels, n_states = len(out), len(by_state)
+    unary = rest(meeting.sweep.unary.rows.logs, row_at(meeting.sweep.unary, position) * n_labels)
+    for older in range(0, n_states, n_labels):
+        for label in range(n_labels):
+            log = _log_message(meeting.ahead, position, older + label, n_states) + unary[label]
+            if log > -math.inf:
+                log += _log_message(meeting.behind, position, older + label, n_states)
+            by_state[older + label] = log
+    factor = share / _as_weights(by_state)
+    for older in range(0, n_states, n_labels):
+        for label in range(n_labels):
+            by_state[older + label] *= factor
+            out[label] = by_state[older + label] + (out[label] if older else 0.0)
 
 
 @helper()
 def _window_on_logs(
-    meeting: Meeting,
-    position: int,
-    table: int,
-    share: float,
-    window: Floats,
-    before: Floats,
-    after: Floats,
+    meeting: Meeting, position: int, table: int, by_state: Floats, window: Floats, terms: Floats
 ) -> None:
-    """Add one window's probabilities: a pass for the greatest term, one to total, one to write."""
-    sweep = meeting.sweep
-    n_labels, n_middles = sweep.layout.n_labels, sweep.layout.n_middles
-    _log_with_unary(sweep, meeting.ahead, position - 1, before)
-    _log_with_unary(sweep, meeting.behind, position, after)
+    """Share each state's posterior among the ways into it. Most states have none to share."""
+    sweep, layout, n_states = meeting.sweep, meeting.sweep.layout, len(by_state)
+    n_labels, n_middles = layout.n_labels, layout.n_middles
     scores = rest(sweep.tables.logs, table * len(window))
-    top, total = -math.inf, 0.0
-    for stage in range(3):
-        for middle in range(n_middles):
-            for dropped in range(n_labels):
-                for label in range(n_labels):
-                    entry = (middle * n_labels + dropped) * n_labels + label
-                    term = before[dropped * n_middles + middle] + scores[entry]
-                    term += after[middle * n_labels + label]
-                    if stage == 0:
-                        top = max(top, term)
-                    elif stage == 1:
-                        total += math.exp(term - top) if term - top > LOG_NEGLIGIBLE else 0.0
-                    elif term - top > LOG_UNDERFLOW:
-                        window[entry] += math.exp(term - top) / total * share
+    unary = rest(sweep.unary.rows.logs, row_at(sweep.unary, position - 1) * n_labels)
+    for state in range(n_states):
+        if by_state[state] == 0.0:
+            continue
+        middle, label = (0, state) if n_middles == 1 else divmod(state, n_labels)
+        first, stride, n_ways = middle * n_labels * n_labels + label, n_labels, n_labels
+        if layout.is_sparse:
+            first, stride = sweep.edges.starts[state], 1
+            n_ways = sweep.edges.starts[state + 1] - first
+        for way in range(n_ways):
+            dropped = sweep.edges.items[first + way] if layout.is_sparse else way
+            terms[way] = scores[first + way * stride]
+            if terms[way] > -math.inf:
+                earlier = dropped * n_middles + middle
+                own = unary[dropped] if n_middles == 1 else 0.0  # or else it is the same for all
+                terms[way] += _log_message(meeting.ahead, position - 1, earlier, n_states) + own
+        factor = by_state[state] / _as_weights(part(terms, 0, n_ways)) if n_ways else 0.0
+        for way in range(n_ways):
+            window[first + way * stride] += terms[way] * factor

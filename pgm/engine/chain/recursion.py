@@ -6,7 +6,8 @@ Forward under sum-product this is the forward algorithm, under max-product Viter
 tables transposed the backward algorithm.
 
 Sums run on plain numbers. A step stands if no product could have underflowed, or if every entry of
-its result is too large to have felt that; otherwise it is done again on logs.
+its result is too large to have felt that; otherwise it is done again on logs. A sparse table
+changes only which terms a step visits.
 """
 
 import math
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgm.engine.chain.edges import Step, log_sum, times_edges
 from pgm.engine.chain.layout import (
     FORWARD,
     Layout,
@@ -47,7 +49,7 @@ from pgm.engine.semirings import (
 )
 from pgm.runtime.jit import helper, variants
 from pgm.runtime.lanes import WIDTH, load, part, rest, splat, store
-from pgm.runtime.ragged import Floats
+from pgm.runtime.ragged import Floats, Ragged
 from pgm.runtime.vectors import extremes
 
 _MOST_IN_REGISTERS = 100
@@ -61,12 +63,13 @@ class Sweep(NamedTuple):
     tables: ScoreRows  # each as [middle labels, the label dropped, the label added]
     ends: ScoreRows  # over states: the start, and then the stops
     unary: Unary
+    edges: Ragged  # of a sparse table: for each label added, those dropped
 
 
 @helper(inline=True)
 def unrolled_sweep(sweep: Sweep, n_labels: int) -> Sweep:
     layout = unrolled(sweep.layout, n_labels)
-    return Sweep(layout, sweep.direction, sweep.tables, sweep.ends, sweep.unary)
+    return Sweep(layout, sweep.direction, sweep.tables, sweep.ends, sweep.unary, sweep.edges)
 
 
 class Stretch(NamedTuple):
@@ -85,6 +88,7 @@ class _Vectors(NamedTuple):
     message: Floats
     weighted: Floats  # the message times its unary scores
     result: Floats
+    terms: Floats  # of one sum of logs
 
 
 @variants(for_each_unrolling(3.4, 2.7), allocates=True)
@@ -104,7 +108,7 @@ def max_sweep(n_labels: int, sweep: Sweep, stretch: Stretch, out: Messages, tota
 
 @helper(inline=True, allocates=True)
 def _sweep(semiring: int, sweep: Sweep, stretch: Stretch, out: Messages, totals: Floats) -> None:
-    scratch = np.empty(3 * (sweep.layout.n_labels * sweep.layout.n_middles + WIDTH))
+    scratch = np.empty(4 * (sweep.layout.n_labels * sweep.layout.n_middles + WIDTH))
     starts = sweep.layout.starts
     sequence = sequence_at(sweep.layout, stretch.first)
     while starts[sequence] < stretch.last:
@@ -154,7 +158,7 @@ def _vectors_in(scratch: Floats, layout: Layout) -> _Vectors:
     n_states = n_labels * n_middles
     room = n_states + WIDTH
     weighted, result = part(scratch, room, room), part(scratch, 2 * room, room)
-    return _Vectors(part(scratch, 0, n_states), weighted, result)
+    return _Vectors(part(scratch, 0, n_states), weighted, result, part(scratch, 3 * room, room))
 
 
 @helper(inline=True)
@@ -206,7 +210,7 @@ def _safe_sum_step(
 @helper(inline=True)
 def _step(semiring: int, sweep: Sweep, row: int, table: int, vectors: _Vectors) -> None:
     """Replace the message by the next. Without a table (order 0), only its total passes on."""
-    layout, (message, weighted, result) = sweep.layout, vectors
+    layout, (message, weighted, result, terms) = sweep.layout, vectors
     n_labels, n_middles = layout.n_labels, layout.n_middles
     size, is_forward = n_labels * n_labels, sweep.direction == FORWARD
     unary = sweep.unary.rows.plain if semiring == PLAIN_SUM else sweep.unary.rows.logs
@@ -215,9 +219,11 @@ def _step(semiring: int, sweep: Sweep, row: int, table: int, vectors: _Vectors) 
     if n_middles == 1:
         for label in range(n_labels):
             weighted[label] = multiply(semiring, message[label], scores[label])
-        if table >= 0:
+        if layout.is_sparse:
+            times_edges(semiring, sweep.edges, Step(weighted, tables, result, terms))
+        elif table >= 0:
             block = part(tables, table * size, size + WIDTH)
-            _times_table(semiring, layout, weighted, block, result)
+            _times_table(semiring, n_labels, weighted, block, result, terms)
         else:
             total = _total(semiring, part(weighted, 0, n_labels))
             for label in range(n_labels):
@@ -233,20 +239,27 @@ def _step(semiring: int, sweep: Sweep, row: int, table: int, vectors: _Vectors) 
             weighted[place] = multiply(semiring, message[state], scores[newest])
     for middle in range(n_middles):
         block = part(tables, (table * n_middles + middle) * size, size + WIDTH)
-        _times_table(semiring, layout, part(weighted, middle * n_labels, n_labels), block, result)
+        _times_table(semiring, n_labels, rest(weighted, middle * n_labels), block, result, terms)
         for label in range(n_labels):
             state = middle * n_labels + label if is_forward else label * n_middles + middle
             message[state] = result[label]
 
 
 @helper(inline=True)
-def _times_table(semiring: int, layout: Layout, vector: Floats, table: Floats, out: Floats) -> None:
+def _times_table(
+    semiring: int, n: int, vector: Floats, table: Floats, out: Floats, terms: Floats
+) -> None:
     """out(j) = add over i of vector(i) * table(i, j).
 
     Lanes past n hold rubbish that is never read.
     """
-    n = layout.n_labels
-    if semiring == LOG_SUM or n <= 4:
+    if semiring == LOG_SUM:
+        for j in range(n):
+            for i in range(n):
+                terms[i] = vector[i] + table[np.uint64(i * n + j)]
+            out[j] = log_sum(part(terms, 0, n))
+        return
+    if n <= 4:
         for j in range(n):
             total = multiply(semiring, vector[0], table[j])
             for i in range(1, n):

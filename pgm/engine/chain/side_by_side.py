@@ -279,28 +279,38 @@ def _add_windows(
 
 
 def trace_side_by_side(
+    sweep: Sweep, ahead: Floats, first: int, last: int, choices: Ints, regrets: Floats, path: Ints
+) -> bool:
+    if not len(choices):
+        _trace(sweep, ahead, first, last, lambda scores, _: scores.argmax(axis=-1), path[None])
+    return not len(choices)
+
+
+def draw_side_by_side(
+    sweep: Sweep, ahead: Floats, first: int, last: int, uniforms: Floats, paths: Ints
+) -> bool:
+    def drawn(scores: Floats, positions: Ints) -> Ints:
+        levels = uniforms[:, positions]
+        rows = np.broadcast_to(scores, (*levels.shape, scores.shape[-1])).reshape(levels.size, -1)
+        return drawn_side_by_side(rows, LOG_SUM, levels.ravel()).reshape(levels.shape)
+
+    _trace(sweep, ahead, first, last, drawn, paths)
+    return True
+
+
+def _trace(
     sweep: Sweep,
     ahead: Floats,
     first: int,
     last: int,
-    uniforms: Floats,
-    choices: Ints,
-    regrets: Floats,
-    path: Ints,
-) -> bool:
-    if len(choices):
-        return False
+    chosen: Callable[[Floats, Ints], Ints],
+    paths: Ints,
+) -> None:
+    """States are paths x sequences."""
     layout = sweep.layout
     k, n_middles = layout.n_labels, layout.n_middles
     forward, unary = _shaped(ahead, k * n_middles), _shaped(sweep.unary.rows.logs, k)
     stops, tables = _shaped(sweep.ends.logs, n_middles, k), _shaped(sweep.tables.logs, k)
-
-    def chosen(scores: Floats, positions: Ints) -> Ints:
-        if len(uniforms):
-            return drawn_side_by_side(scores, LOG_SUM, uniforms[positions])
-        best: Ints = scores.argmax(axis=1)
-        return best
-
     for group in _in_groups(layout, layout.starts[first], layout.starts[last], is_forward=False):
         sequences, positions = group.sequences, group.positions
         messages, own = forward[positions], unary[_rows_at(sweep.unary, positions)]
@@ -309,17 +319,16 @@ def trace_side_by_side(
         n = len(group.lasts)
         scores = messages[:n].reshape(n, n_middles, k) + own[:n, None]
         scores += stops[_stop_rows(layout, sequences[:n])]
-        states = chosen(scores.reshape(n, -1), positions[:n])
-        path[positions[:n]] = states % k
+        states = chosen(scores.reshape(1, n, -1), positions[:n])
+        paths[:, positions[:n]] = states % k
         for start, stop in group.turns[1:]:
-            here, states = slice(start, stop), states[: stop - start]
+            here, states = slice(start, stop), states[:, : stop - start]
             if n_middles == 1:
-                options = messages[here] + own[here]
+                options = (messages[here] + own[here])[None]
             else:  # the unary score is the same for all the options
                 by_oldest = messages[here].reshape(-1, k, n_middles)
-                options = by_oldest[np.arange(len(states)), :, states // k]
+                options = by_oldest[np.arange(stop - start), :, states // k]
             if layout.order:
-                options += tables[numbers[here] * (k * n_middles) + states]
+                options = options + tables[numbers[here] * (k * n_middles) + states]
             states = chosen(options, positions[here]) * n_middles + states // k
-            path[positions[here]] = states % k
-    return True
+            paths[:, positions[here]] = states % k

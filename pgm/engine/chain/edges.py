@@ -1,0 +1,125 @@
+"""A first-order chain's table, of which only the entries with any weight are kept."""
+
+import math
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgm.engine.chain.layout import FORWARD
+from pgm.engine.numerics import LOG_NEGLIGIBLE
+from pgm.engine.semirings import LOG_MAX, LOG_SUM, PLAIN_SUM, add, multiply, zero
+from pgm.errors import TooLarge
+from pgm.runtime.jit import helper
+from pgm.runtime.lanes import part
+from pgm.runtime.ragged import Floats, Ints, Ragged
+
+_MOST_ENTRIES_IN_FULL = 2**28
+
+
+class Edges:
+    """The pairs of labels that may follow each other."""
+
+    def __init__(self, n_labels: int, sources: Ints, targets: Ints) -> None:
+        self.n_labels, self.sources, self.targets = n_labels, sources, targets
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def grouped(self, direction: int) -> tuple[Ragged, Ints]:
+        """For each label that a step adds, those that it drops; and the numbers of those edges."""
+        return self._by_target if direction == FORWARD else self.reversed._by_target
+
+    @cached_property
+    def reversed(self) -> "Edges":
+        return Edges(self.n_labels, self.targets, self.sources)
+
+    @cached_property
+    def _by_target(self) -> tuple[Ragged, Ints]:
+        starts, numbers = Ragged.grouping(self.targets, self.n_labels)
+        return Ragged(starts, self.sources[numbers]), numbers
+
+    def in_full(self, values: Floats, elsewhere: float) -> Floats:
+        """The last axis, which has a value an edge, becomes two."""
+        if self.n_labels**2 > _MOST_ENTRIES_IN_FULL:
+            raise TooLarge(
+                f"this needs the transitions of {self.n_labels:,} states in full, "
+                f"which is past the limit of {_MOST_ENTRIES_IN_FULL:,} entries"
+            )
+        table = np.full((*values.shape[:-1], self.n_labels, self.n_labels), elsewhere)
+        table[..., self.sources, self.targets] = values
+        return table
+
+
+def are_few(n_edges: int, n_labels: int) -> bool:
+    """Whether following the edges beats vector instructions over the whole table."""
+    return n_labels > 8 and n_edges <= n_labels**2 // 8 + 2 * n_labels
+
+
+class SparseTable:
+    """To NumPy it is the table of logs in full."""
+
+    ndim = 2
+
+    def __init__(self, edges: Edges, logs: Floats) -> None:
+        self.edges, self.logs, self.shape = edges, logs, (edges.n_labels,) * 2
+
+    def __array__(self, *_: Any, **__: Any) -> Floats:
+        return self.edges.in_full(self.logs, -np.inf)
+
+
+def sparse_if_few(logs: Floats) -> Floats | SparseTable:
+    has_weight = logs > -np.inf
+    if not are_few(int(np.count_nonzero(has_weight)), len(logs)):
+        return logs
+    return SparseTable(Edges(len(logs), *has_weight.nonzero()), logs[has_weight])
+
+
+class Step(NamedTuple):
+    vector: Floats
+    table: Floats
+    out: Floats
+    terms: Floats  # room for one label's
+
+
+@helper()
+def times_edges(semiring: int, edges: Ragged, step: Step) -> None:
+    """out(j) = add over the edges from i to j of vector(i) * table(edge)."""
+    if semiring == PLAIN_SUM:
+        _add_along(PLAIN_SUM, edges, step)
+    elif semiring == LOG_MAX:
+        _add_along(LOG_MAX, edges, step)
+    else:
+        _add_along(LOG_SUM, edges, step)
+
+
+@helper(inline=True)
+def _add_along(semiring: int, edges: Ragged, step: Step) -> None:
+    vector, table, out, terms = step
+    for label in range(len(edges.starts) - 1):
+        first, last, total = edges.starts[label], edges.starts[label + 1], zero(semiring)
+        for edge in range(first, last):
+            place = np.uint64(edge)
+            term = multiply(semiring, vector[np.uint64(edges.items[place])], table[place])
+            if semiring == LOG_SUM:
+                terms[np.uint64(edge - first)] = term
+            else:
+                total = add(semiring, total, term)
+        out[label] = log_sum(part(terms, 0, last - first)) if semiring == LOG_SUM else total
+
+
+@helper(inline=True)
+def log_sum(terms: Floats) -> float:
+    """Where messages span hundreds of orders of magnitude, this is mostly a maximum."""
+    top = second = -math.inf
+    for position in range(len(terms)):
+        second, top = max(second, min(top, terms[position])), max(top, terms[position])
+    if not second - top > LOG_NEGLIGIBLE:
+        return top
+    if len(terms) == 2:
+        return top + math.log(1.0 + math.exp(second - top))
+    total = 0.0
+    for position in range(len(terms)):
+        if terms[position] - top > LOG_NEGLIGIBLE:
+            total += math.exp(terms[position] - top)
+    return top + math.log(total)
