@@ -14,6 +14,11 @@ _HOMES = {
     "chains.dynamic.network": ["DynamicNetwork"],
     "chains.dynamic.template": ["Previous"],
     "chains.dynamic.tracking": ["DynamicTracker"],
+    "chains.emissions.counts": ["Bernoulli", "Poisson"],
+    "chains.emissions.independent": ["Independent"],
+    "chains.emissions.kind": ["Emissions"],
+    "chains.emissions.mixture": ["GaussianMixture"],
+    "chains.segment_chain": ["SegmentChain"],
     "chains.hmm": ["HMM"],
     "chains.tracker": ["Tracker"],
     "drawing": ["draw"],
@@ -63,6 +68,7 @@ _HOMES = {
     "models.separation": ["Separation"],
     "models.undirected": ["MRF", "FactorGraph"],
     "results": [
+        "Segment",
         "BatchMarginals",
         "Convergence",
         "Explanation",
@@ -87,8 +93,14 @@ if TYPE_CHECKING:
     from pgm.chains.dynamic.network import DynamicNetwork as DynamicNetwork
     from pgm.chains.dynamic.template import Previous as Previous
     from pgm.chains.dynamic.tracking import DynamicTracker as DynamicTracker
+    from pgm.chains.emissions.counts import Bernoulli as Bernoulli
+    from pgm.chains.emissions.counts import Poisson as Poisson
     from pgm.chains.emissions.gaussian import Gaussian as Gaussian
+    from pgm.chains.emissions.independent import Independent as Independent
+    from pgm.chains.emissions.kind import Emissions as Emissions
+    from pgm.chains.emissions.mixture import GaussianMixture as GaussianMixture
     from pgm.chains.hmm import HMM as HMM
+    from pgm.chains.segment_chain import SegmentChain as SegmentChain
     from pgm.chains.tracker import Tracker as Tracker
     from pgm.drawing import draw as draw
     from pgm.drawing.picture import Picture as Picture
@@ -164,6 +176,7 @@ if TYPE_CHECKING:
     from pgm.results import Marginals as Marginals
     from pgm.results import Precision as Precision
     from pgm.results import SearchReport as SearchReport
+    from pgm.results import Segment as Segment
     from pgm.results import StructureReport as StructureReport
     from pgm.results import Tightening as Tightening
     from pgm.taggers.evaluation import Evaluation as Evaluation

@@ -67,6 +67,7 @@ _PACKAGES = {
     "torch": "torch",
     "dask": '"dask[distributed]"',
     "pandas": "pandas",
+    "scipy": "scipy",
     "sklearn": "scikit-learn",
 }
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from operator import is_
-from typing import Any, Generic, TypeAlias, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from pgm.errors import InvalidQuestion, TooLarge, listing
 from pgm.factors.factor import Factor
 from pgm.factors.frames import pandas, states_of
 from pgm.factors.variable import Name, State, Variable
-from pgm.runtime.ragged import Floats
+from pgm.runtime.ragged import Floats, Ints
 
 A = TypeVar("A")
 S = TypeVar("S")
@@ -249,6 +249,23 @@ def _padded(tables: list[Floats], leading: tuple[int, ...]) -> Floats:
     return array
 
 
+class Segment(NamedTuple):
+    """The positions from `start` up to `stop`."""
+
+    label: State
+    start: int
+    stop: int
+
+
+def segments_of(path: NDArray[Any], cuts: Ints | None) -> list[Segment]:
+    """A new one starts where the label changes, and at each of the `cuts`."""
+    is_edge = np.ones(len(path) + 1, np.bool_)
+    np.not_equal(path[1:], path[:-1], out=is_edge[1:-1])
+    is_edge[[] if cuts is None else cuts] = True
+    (edges,) = is_edge.nonzero()
+    return list(map(Segment, path[edges[:-1]].tolist(), edges.tolist(), edges[1:].tolist()))
+
+
 class Explanation(Generic[A, S]):
     """An assignment and how good it is.
 
@@ -267,7 +284,9 @@ class Explanation(Generic[A, S]):
         log_partition: Callable[[], S],
         upper_bound: S | None = None,
         report: Diagnostics | None = None,
+        cuts: Ints | None = None,
     ) -> None:
+        self._cuts = cuts
         self.assignment = assignment
         self.log_score = log_score
         self.upper_bound = log_score if upper_bound is None else upper_bound
@@ -291,6 +310,13 @@ class Explanation(Generic[A, S]):
         return cast("S", difference if difference.ndim else float(difference))
 
     @property
+    def segments(self) -> list[Segment]:
+        """A chain's path as stretches of one label. None spans two sequences."""
+        if not isinstance(self.assignment, np.ndarray):
+            raise InvalidQuestion("only a chain's path has segments")
+        return segments_of(self.assignment, getattr(self, "_cuts", None))
+
+    @property
     def impossible(self) -> list[int]:
         """In a batch, the numbers of the rows or sequences that have no assignment."""
         numbers: list[int] = np.flatnonzero(np.asarray(self.log_score) == -np.inf).tolist()
@@ -309,6 +335,7 @@ class Explanation(Generic[A, S]):
         """The model stays behind, so the probability is worked out now."""
         names = ("assignment", "log_score", "upper_bound", "report")
         state = {name: getattr(self, name) for name in names}
+        state["_cuts"] = getattr(self, "_cuts", None)
         try:
             return state | {"log_probability": self.log_probability}
         except TooLarge as error:

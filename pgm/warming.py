@@ -16,7 +16,10 @@ from pgm.runtime.kernel_cache import can_be_written
 from pgm.runtime.machine import n_cores
 from pgm.runtime.progress import Progress
 
-_EXACT, _CHAINS = ["engine.planning", "engine.running"], ["engine.chain", "chains"]
+_EXACT, _CHAINS = (
+    ["engine.planning", "engine.running"],
+    ["engine.chain", "engine.segments", "chains"],
+)
 _SEARCH = ["wide.search", "wide.bounding", "wide.splitting"]
 
 # For each kind of work, a module that imports all its kernels, and the folders that hold them.

@@ -1,7 +1,7 @@
 """A chain of labels with log scores, and the questions that it answers."""
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,30 +9,33 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pgm.arguments import checked_count, checked_jobs, seeded
+from pgm.arguments import checked_count, seeded
 from pgm.chains import constraints
 from pgm.chains.constraints import Constraints
 from pgm.chains.labelled import by_position, labels_of, over_labels
 from pgm.chains.scores import Ends, Scores, read_scores
+from pgm.chains.sequences import Sequences
 from pgm.engine.chain.chain_run import ChainRun
+from pgm.engine.chain.checkpoints import Posteriors, best_paths_in_blocks, posterior_blocks
 from pgm.engine.chain.layout import BACKWARD, FORWARD
 from pgm.engine.numerics import log_totals
 from pgm.engine.semirings import MAX_PRODUCT, SUM_PRODUCT, Semiring
-from pgm.errors import ImpossibleEvidence, InvalidModel, InvalidQuestion
+from pgm.errors import InvalidModel, InvalidQuestion, TooLarge
 from pgm.factors.coding import decode, encode_sequence
 from pgm.factors.factor import adopt
 from pgm.factors.variable import State, Variable
-from pgm.limits import Memory, read_limits
+from pgm.limits import Memory
 from pgm.models.undirected import MRF
 from pgm.results import Explanation, PathExplanation
 from pgm.runtime.ragged import Floats, Ints
+from pgm.tuning import TUNING
 
 # A question holds the transitions as logs and as plain numbers, in each direction and for their
 # counts.
 MOST_TABLE_COPIES = 10
 
 
-class Chain:
+class Chain(Sequences):
     """log p(y) = start[y_0] + sum(unary[t, y_t] + transitions[y_t-1, y_t]) + stop[y_last] - log Z.
 
     `unary` is T x K. `transitions` is K x K as [from, to], or one such table for each step; with
@@ -72,31 +75,14 @@ class Chain:
             )
         self._set_up(scores, variable, lengths is not None, max_memory, n_jobs)
 
-    def _set_up(
-        self,
-        scores: Scores,
-        labels: Variable,
-        is_batch: bool,
-        max_memory: Memory,
-        n_jobs: int | None,
-    ) -> None:
-        self._scores, self._labels, self._is_batch = scores, labels, is_batch
-        self._limits, self._n_jobs = read_limits(max_memory), checked_jobs(n_jobs)
+    def _set_up(self, scores: Scores, *others: Any) -> None:
+        self._scores = scores
         self._constraints: Constraints | None = None
-        self._refusal: Callable[[int], Exception] | None = None
+        self._take(*others)
 
     @property
-    def labels(self) -> tuple[State, ...]:
-        """In the order of the columns."""
-        return self._labels.states
-
-    @property
-    def lengths(self) -> Ints:
-        """Of each sequence."""
-        return self._scores.lengths.copy()
-
-    def __len__(self) -> int:
-        return self._scores.n_positions
+    def _starts(self) -> Ints:
+        return self._scores.starts
 
     def constrain(
         self, scheme: str | None = None, *, transitions: Any = None, allowed: Any = None
@@ -148,9 +134,36 @@ class Chain:
 
     def marginals(self) -> Floats:
         """T x K posterior probabilities, which are also the gradient of log Z in `unary`."""
-        marginals, _, totals = self._run(n_tables=4).marginals()
-        self._check_possible(totals)
+        if self._block_length(4) is None:
+            return next(self._posteriors(False)).marginals
+        self._run(more_entries=len(self) * self._scores.n_labels)
+        marginals = np.empty((len(self), self._scores.n_labels))
+        for first, block in self.marginal_blocks():
+            marginals[first : first + len(block)] = block
         return marginals
+
+    def marginal_blocks(self) -> Iterator[tuple[int, Floats]]:
+        """The marginals in order, a block at a time, each with its first position.
+
+        In a first-order chain whose steps share a table, memory does not grow with the length.
+        """
+        return ((each.first, each.marginals) for each in self._posteriors(False))
+
+    def transition_counts(self) -> Floats:
+        """K x K: how often each label is expected to follow each, over all sequences."""
+        scores, k = self._scores, self._scores.n_labels
+        if scores.order != 1:
+            return np.asarray(self.pair_marginals().sum(axis=0))
+        counts = np.asarray(sum(each.windows.sum(axis=0) for each in self._posteriors(True)))
+        edges = self._arranged.edges
+        return counts.reshape(k, k) if edges is None else edges.in_full(counts, 0.0)
+
+    def _posteriors(self, with_windows: bool) -> Iterator[Posteriors]:
+        for block in expected_counts(self, with_windows):
+            if block.totals.min(initial=0.0) == -np.inf:
+                self._check_possible(self._log_partitions)
+                block.windows[...] = np.nan
+            yield block
 
     def pair_marginals(self) -> Floats:
         """The K x K posterior of each two neighbouring labels: T - 1 tables for each sequence."""
@@ -190,11 +203,18 @@ class Chain:
 
     def argmax(self) -> PathExplanation:
         """The Viterbi path, as an array of labels with its log score and log probability."""
-        path, totals = self._run(n_tables=1).best_paths()
+        if (length := self._block_length(1)) is None:
+            path, totals = self._run(n_tables=1).best_paths()
+        else:
+            is_answer = self._labels.counts_from_zero
+            run = self._run(more_entries=len(self))
+            path = np.empty(
+                len(self), np.int64 if is_answer else np.min_scalar_type(self._labels.size)
+            )
+            totals = best_paths_in_blocks(run, length, path)
         self._check_possible(totals)
-        return Explanation(
-            self._decoded(path, totals), self._per_sequence(totals), self.log_partition
-        )
+        labels, scores = self._decoded(path, totals), self._per_sequence(totals)
+        return Explanation(labels, scores, self.log_partition, cuts=self._starts)
 
     def backpointers(self) -> NDArray[Any]:
         """For each position and label, the label before it on the best path to there.
@@ -363,6 +383,22 @@ class Chain:
         )
         return self._arranged
 
+    def _block_length(self, n_tables: int) -> int | None:
+        """Of the blocks in which to answer, if these tables of all positions would be too large."""
+        scores, room = self._scores, min(TUNING.chain_bytes_in_one_piece, self._limits.memory / 2)
+        if (
+            scores.order != 1
+            or scores.has_own_tables
+            or 8.0 * n_tables * len(self) * (scores.n_labels + 1) <= room
+        ):
+            return None
+        length = min(TUNING.chain_entries_per_block, int(self._limits.memory / 200)) // (
+            scores.n_labels + 1
+        )
+        length = max(length, 2)
+        self._run(more_entries=(len(self) / length + 8 * length) * (scores.n_labels + 1))
+        return length
+
     @cached_property
     def _log_partitions(self) -> Floats:
         return self._run().totals()
@@ -384,9 +420,6 @@ class Chain:
         logs += scales[:, None]
         return logs.reshape(len(self), *[self._scores.n_labels] * max(self._scores.order, 1))
 
-    def _per_sequence(self, values: Floats) -> Any:
-        return values.copy() if self._is_batch else float(values[0])
-
     def _sequence_end(self, start: int, stop: int) -> int:
         starts = self._scores.starts
         is_span = start < stop <= len(self)
@@ -397,19 +430,16 @@ class Chain:
             )
         return end
 
-    def _decoded(self, paths: Ints, totals: Floats) -> NDArray[Any]:
-        is_impossible = totals == -np.inf
-        return decode(
-            self._labels,
-            paths,
-            is_impossible.repeat(self._scores.lengths) if is_impossible.any() else None,
-        )
-
-    def _check_possible(self, totals: Floats) -> None:
-        if self._refusal is not None and totals.min(initial=0.0) == -np.inf:
-            raise self._refusal(int(totals.argmin()))
-        if not self._is_batch and totals[0] == -np.inf:
-            raise impossible_sequence(self, 0)
+    def _dead_end(self, sequence: int) -> tuple[str, list[int]]:
+        """It names the first position that no path reaches."""
+        begin, end = self._starts[sequence : sequence + 2].tolist()
+        try:
+            best = self.log_forward(MAX_PRODUCT)[begin:end].reshape(end - begin, -1).max(axis=1)
+        except TooLarge:
+            return super()._dead_end(sequence)
+        position = int(best.argmin()) if best.min() == -np.inf else end - begin - 1
+        cause = "reaches" if best.min() == -np.inf else "may stop at"
+        return f"no path of any weight {cause} position {position}", [position]
 
 
 def chain_of(
@@ -427,14 +457,12 @@ def chain_of(
     return chain
 
 
-def refuse_impossible(batch: Chain, error_for: Callable[[int], Exception]) -> None:
-    """From now on, a question that meets an impossible sequence raises the first one's error."""
-    batch._refusal = error_for
-
-
-def expected_counts(chain: Chain) -> tuple[Floats, Floats, Floats]:
-    """The marginals, the expected use of each table entry, and each sequence's log Z."""
-    return chain._run(n_tables=4).marginals(with_windows=True)
+def expected_counts(chain: Chain, with_windows: bool = True) -> Iterator[Posteriors]:
+    """The marginals, the expected use of each table entry, and log Z: all at once, or in blocks."""
+    if (length := chain._block_length(4)) is not None:
+        return posterior_blocks(chain._run(), length, with_windows)
+    marginals, windows, totals = chain._run(n_tables=4).marginals(with_windows)
+    return iter([Posteriors(0, marginals, windows, slice(None), totals)])
 
 
 def filtered(chain: Chain) -> tuple[Floats, Floats]:
@@ -446,20 +474,6 @@ def filtered(chain: Chain) -> tuple[Floats, Floats]:
     with np.errstate(invalid="ignore"):
         logs -= totals
     return logs, totals[:, 0] + scales
-
-
-def impossible_sequence(chain: Chain, sequence: int) -> ImpossibleEvidence:
-    """The error for a sequence without a path. It names the first position that none reaches."""
-    begin, end = chain._scores.starts[sequence : sequence + 2].tolist()
-    is_dead = (
-        chain.log_forward(MAX_PRODUCT)[begin:end].reshape(end - begin, -1).max(axis=1) == -np.inf
-    )
-    position = int(is_dead.argmax()) if is_dead.any() else end - begin - 1
-    which = f"sequence {sequence}" if chain._is_batch else "the sequence"
-    cause = "reaches" if is_dead.any() else "may stop at"
-    return ImpossibleEvidence(
-        f"{which} is impossible: no path of any weight {cause} position {position}", [position]
-    )
 
 
 def _entropies(probabilities: Floats) -> Floats:

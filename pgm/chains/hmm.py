@@ -1,38 +1,41 @@
 """Hidden Markov models, which hold no recursion: they turn observations into a Chain."""
 
 import copy
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pgm.arguments import checked_count, seeded
+from pgm.arguments import checked_count, checked_jobs, seeded
 from pgm.chains.chain import Chain, chain_of, filtered
-from pgm.chains.emissions import KINDS
-from pgm.chains.emissions.categorical import Categorical
-from pgm.chains.emissions.from_function import FromFunction
-from pgm.chains.emissions.kind import Emissions
+from pgm.chains.emissions import Categorical, Emissions, FromFunction
+from pgm.chains.emissions.observed import Observed
+from pgm.chains.moves import Moves, hmm_table
 from pgm.chains.scores import Scores, read_lengths
-from pgm.chains.stored_hmm import hmm_arguments, hmm_document
+from pgm.chains.segment_chain import SegmentChain
+from pgm.chains.stored_hmm import hmm_document, read_hmm
 from pgm.chains.tracker import Tracker
+from pgm.chains.unrolling import as_dgm, as_evidence, walk_until_stopped
 from pgm.documents import Reader
-from pgm.errors import InvalidModel, InvalidQuestion, TooLarge
-from pgm.factors.aligning import first_labels
-from pgm.factors.checks import checked_table, frozen
+from pgm.engine.chain.chain_run import RowSource
+from pgm.engine.segments.segment_run import SegmentScores
+from pgm.errors import InvalidModel
+from pgm.factors.aligning import carries_labels, first_labels, labels_along
+from pgm.factors.checks import frozen
 from pgm.factors.coding import Marks, Missing, as_marks, decode
-from pgm.factors.factor import Entries, adopt
+from pgm.factors.factor import Entries
 from pgm.factors.variable import State, Variable
-from pgm.limits import Memory
+from pgm.limits import Memory, read_limits
 from pgm.models.conditional import rescaled_rows
 from pgm.models.dgm import DGM
 from pgm.results import FitReport, PathExplanation
 from pgm.runtime.ragged import Floats, Ints, ints
 
-END = "<end>"
-LONGEST_SAMPLE = 10_000_000  # of an HMM that chooses its own length
-_IN_DOCUMENT = ("hidden", "missing", "_start", "_moves", "_no_scores")
+_IN_DOCUMENT = ("hidden", "missing", "_start", "_moves", "_durations", "_no_scores", "n_fitted")
 
 
 class HMM:
@@ -40,15 +43,19 @@ class HMM:
     stop(y_last).
 
     All are probabilities. With `stop`, a row of transitions and its stop probability sum to one
-    together. `emissions` is a K x V table, a `Gaussian`, or a function from observations to T x K
-    log-likelihoods. Tables with labels, such as dicts and pandas frames, are aligned by them. An
-    observation of None or NaN is missing, and so is any mark named in `missing`, here or in a
-    question.
+    together. `emissions` is a K x V table, any `Emissions`, or a function from observations to
+    T x K log-likelihoods. `transitions` may be a SciPy sparse array. Tables with labels, such as
+    dicts and pandas frames, are aligned by them. An observation of None or NaN is missing, and so
+    is any mark named in `missing`, here or in a question.
+
+    With `durations`, which is K x L, a state lasts from 1 to L steps before each transition.
 
     With `lengths`, sequences lie end to end, as in `Chain`.
     """
 
     missing: tuple[State, ...] = ()
+    n_fitted: int | None = None  # the parameters that a fit was free to choose
+    _durations: Floats | None = None
 
     def __init__(
         self,
@@ -59,34 +66,53 @@ class HMM:
         states: Iterable[State] | None = None,
         symbols: Iterable[State] | None = None,
         *,
+        durations: Entries | None = None,
         missing: Missing = None,
         max_memory: Memory = None,
         n_jobs: int | None = None,
     ) -> None:
         if states is None:
-            states = first_labels(start, transitions, emissions, stop) or getattr(
-                emissions, "states", None
-            )
-        self.hidden = hidden = Variable("state", np.size(start) if states is None else states)  # type: ignore[arg-type]
+            states = first_labels(
+                start,
+                None if hasattr(transitions, "tocoo") else transitions,
+                emissions,
+                stop,
+                durations,
+            ) or getattr(emissions, "states", None)
+        hidden = Variable("state", np.size(start) if states is None else states)  # type: ignore[arg-type]
+        self.set_up(hidden, start, transitions, emissions, stop, symbols, durations)
         self.missing = tuple(as_marks(missing))
         self.settings: dict[str, Any] = {"max_memory": max_memory, "n_jobs": n_jobs}
+
+    def set_up(
+        self,
+        hidden: Variable,
+        start: Any,
+        transitions: Any,
+        emissions: Any,
+        stop: Any,
+        symbols: Any,
+        durations: Any,
+    ) -> None:
+        self.hidden = hidden
+        self.settings = {"max_memory": None, "n_jobs": None}
         self.report: FitReport | None = None  # `fit` says here how it went
-        self._start = frozen(rescaled_rows([], _table([hidden], start, "start"), "start"))
-        moves = _table([hidden, Variable("next", hidden.states)], transitions, "transitions")
-        if stop is not None:
-            moves = np.column_stack([moves, _table([hidden], stop, "stop")])
-        self._moves = frozen(
-            rescaled_rows(
-                [hidden], moves, "transitions" if stop is None else "transitions with stop"
-            )
+        self._start = frozen(rescaled_rows([], hmm_table([hidden], start, "start"), "start"))
+        self._moves = (
+            transitions if isinstance(transitions, Moves) else Moves.of(hidden, transitions, stop)
         )
         self.emitter = _read_emissions(emissions, hidden, symbols)
-        with np.errstate(divide="ignore"):
-            opening, steps = {1: np.log(self._start)}, np.log(self.transitions)
-            closing = {} if self.stop is None else {1: np.log(self.stop)}
-        self._no_scores = Scores(
-            hidden.size, 1, ints([0, 0]), steps[:0], None, steps, opening, closing
-        )
+        self._durations = None if durations is None else _read_durations(durations, hidden)
+
+    def with_parameters(
+        self, start: Floats, moves: Moves, emitter: Emissions, durations: Floats | None
+    ) -> "HMM":
+        """They are known to be valid."""
+        other = copy.copy(self)
+        vars(other).pop("_no_scores", None)
+        other._start, other._moves, other.emitter = frozen(start), moves, emitter
+        other._durations = None if durations is None else frozen(durations)
+        return other
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))
@@ -95,22 +121,19 @@ class HMM:
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name not in _IN_DOCUMENT}
-        code = None if type(self.emitter) in KINDS.values() else self.emitter
-        return state | {"document": hmm_document(self, list), "emitter": code}
+        is_stored = self.emitter.is_numbers_alone
+        code = None if is_stored else self.emitter
+        return state | {"document": hmm_document(self, list, is_stored), "emitter": code}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "document" not in state:  # release 0.1 pickled the objects themselves
-            vars(self).update(state)
+            vars(self).update(state, _moves=Moves.of_table(state["_moves"]))
             state = self.__getstate__()
         others, reader = dict(state), Reader("the pickle")
         reader.check_heading(document := others.pop("document"), ["hmm"])
-        HMM.__init__(self, **hmm_arguments(document, reader, others.pop("emitter")))
+        vars(self).pop("_no_scores", None)
+        read_hmm(self, document, reader, others.pop("emitter"))
         vars(self).update(others)
-
-    @property
-    def options(self) -> dict[str, Any]:
-        """The constructor's keyword arguments."""
-        return {"missing": self.missing, **self.settings}
 
     def with_options(self, missing: Missing, max_memory: Memory) -> "HMM":
         """A copy that takes more marks as missing, and has another limit if one is given."""
@@ -120,8 +143,7 @@ class HMM:
         return other
 
     @property
-    def moves(self) -> Floats:
-        """The transitions, and any stop probabilities as one more column."""
+    def moves(self) -> Moves:
         return self._moves
 
     @property
@@ -140,40 +162,132 @@ class HMM:
         return self._start
 
     @property
-    def transitions(self) -> Floats:
-        """K x K probabilities, as [from, to]."""
-        return self._moves[:, : self.hidden.size]
+    def transitions(self) -> Any:
+        """K x K probabilities, as [from, to]; a sparse array, if that was given."""
+        return self._moves.shown
 
     @property
     def stop(self) -> Floats | None:
         """Each state's probability of ending the sequence, if the model has them."""
-        return self._moves[:, -1] if self._moves.shape[1] > self.hidden.size else None
+        return self._moves.stop
+
+    @property
+    def durations(self) -> Floats | None:
+        """K x L probabilities of lasting 1, 2, ... steps, if the model has them."""
+        return self._durations
+
+    @property
+    def n_parameters(self) -> int:
+        """How many numbers its fit was free to choose, or else a fit from here would be."""
+        return (
+            self.n_free(frozenset(), self.hidden.size) if self.n_fitted is None else self.n_fitted
+        )
+
+    def n_free(self, fixed: frozenset[str], n_distinct: int) -> int:
+        """A probability of zero stays zero, and each row sums to one."""
+        k = self.hidden.size
+        counts = {
+            "start": np.count_nonzero(self._start) - 1,
+            "transitions": np.count_nonzero(self._moves.every_probability) - k,
+            "durations": 0 if self._durations is None else np.count_nonzero(self._durations) - k,
+        }
+        own = 0 if "emissions" in fixed else self.emitter.n_free(n_distinct, fixed)
+        return int(own + sum(count for name, count in counts.items() if name not in fixed))
 
     @property
     def emissions(self) -> Any:
-        """The table, the Gaussian or the function."""
+        """The table, the `Emissions` or the function."""
         if isinstance(self.emitter, Categorical):
             return self.emitter.table.values
         return self.emitter.function if isinstance(self.emitter, FromFunction) else self.emitter
 
-    def read(self, x: Any, missing: Missing = None) -> NDArray[Any]:
+    def read(self, x: Any, missing: Missing = None) -> Observed:
         """Observations in the form that `scores` takes."""
         return self.emitter.read(x, Marks.in_sequences([*self.missing, *as_marks(missing)]))
 
-    def chain(self, x: Any, lengths: ArrayLike | None = None, *, missing: Missing = None) -> Chain:
-        """The chain of hidden states given x, whose log Z is log p(x)."""
+    def chain(self, x: Any, lengths: ArrayLike | None = None, *, missing: Missing = None) -> Any:
+        """The states given x, as a `Chain` or a `SegmentChain` whose log Z is log p(x)."""
         observed = self.read(x, missing)
-        return self.chain_with(
-            self.scores(observed, read_lengths(lengths, len(observed))), lengths is not None
+        return self.chain_over(
+            *self.unary(observed), read_lengths(lengths, len(observed)), lengths is not None
         )
 
-    def scores(self, observed: Any, starts: Ints) -> Scores:
-        """The log scores of observations that the emitter has read."""
-        unary, row_numbers = self.emitter.log_likelihoods(observed)
-        return replace(self._no_scores, starts=starts, unary=unary, row_numbers=row_numbers)
+    def unary(self, observed: Observed) -> tuple[RowSource, Any]:
+        return self.emitter.scores(
+            observed, self.hidden.size, checked_jobs(self.settings["n_jobs"])
+        )
 
-    def chain_with(self, scores: Scores, is_batch: bool = False) -> Chain:
-        return chain_of(scores, self.hidden, is_batch, **self.settings)
+    def chain_over(self, rows: RowSource, numbers: Any, starts: Ints, is_batch: bool) -> Any:
+        if self._durations is None:
+            return self.plain_chain(
+                replace(self._no_scores, starts=starts, unary=rows, row_numbers=numbers), is_batch
+            )
+        k = self.hidden.size
+        read_limits(self.settings["max_memory"]).check_bytes(
+            16.0 * k * starts[-1], "an HMM with durations", "or use fewer positions at a time"
+        )
+        with np.errstate(divide="ignore"):
+            # Without stop the sequence is cut off, so its last state has lasted at least so long.
+            at_least = np.log(self._durations[:, ::-1].cumsum(axis=1)[:, ::-1].T)
+            scores = SegmentScores(
+                np.log(self._durations.T),
+                np.log(self._moves.in_full),
+                np.log(self._start),
+                np.zeros(k) if self.stop is None else np.log(self.stop),
+                rows[:] if numbers is None else rows[:][numbers],
+                at_least if self.stop is None else None,
+            )
+        return SegmentChain.around(scores, starts, self.hidden, is_batch, **self.settings)
+
+    @cached_property
+    def _no_scores(self) -> Scores:
+        """With durations, over pairs of a state and the steps that it has left."""
+        start, moves = self._start, self._moves
+        if self._durations is not None:
+            start, moves = (
+                (start[:, None] * self._durations).ravel(),
+                moves.counting_down(self._durations),
+            )
+        with np.errstate(divide="ignore"):
+            opening, closing = (
+                {1: np.log(start)},
+                {} if moves.stop is None else {1: np.log(moves.stop)},
+            )
+        return Scores(
+            len(start),
+            1,
+            ints([0, 0]),
+            np.empty((0, len(start))),
+            None,
+            moves.logs,
+            opening,
+            closing,
+        )
+
+    def forward_scores(self, observed: Observed, starts: Ints) -> Scores:
+        """For filtering, whose results `by_state` reads."""
+        rows, numbers = self.unary(observed)
+        if self._durations is not None:
+            need = 8.0 * self._durations.size * len(observed)
+            read_limits(self.settings["max_memory"]).check_bytes(
+                need, "filtering", "or feed a tracker in pieces"
+            )
+            rows = rows[:].repeat(self._durations.shape[1], axis=1)
+        return replace(self._no_scores, starts=starts, unary=rows, row_numbers=numbers)
+
+    def by_state(self, logs: Floats) -> Floats:
+        weights = np.exp(logs)
+        if self._durations is None:
+            return weights
+        return np.asarray(weights.reshape(*logs.shape[:-1], *self._durations.shape).sum(axis=-1))
+
+    def plain_chain(self, scores: Scores, is_batch: bool) -> Chain:
+        labels = (
+            self.hidden
+            if scores.n_labels == self.hidden.size
+            else Variable("state", scores.n_labels)
+        )
+        return chain_of(scores, labels, is_batch, **self.settings)
 
     def log_likelihood(
         self, x: Any, lengths: ArrayLike | None = None, *, missing: Missing = None
@@ -185,19 +299,45 @@ class HMM:
         self, x: Any, lengths: ArrayLike | None = None, *, missing: Missing = None
     ) -> Floats:
         """Smoothing: P(y_t | all of x), as T x K."""
-        return self.chain(x, lengths, missing=missing).marginals()
+        marginals: Floats = self.chain(x, lengths, missing=missing).marginals()
+        return marginals
+
+    def marginal_blocks(
+        self, x: Any, lengths: ArrayLike | None = None, *, missing: Missing = None
+    ) -> Iterator[tuple[int, Floats]]:
+        """The same in bounded memory, a block at a time, each with its first position."""
+        chain = self.chain(x, lengths, missing=missing)
+        return (
+            chain.marginal_blocks() if isinstance(chain, Chain) else iter([(0, chain.marginals())])
+        )
+
+    def aic(self, x: Any, lengths: ArrayLike | None = None, *, missing: Missing = None) -> float:
+        """Akaike's criterion, 2 n_parameters - 2 log p(x). Lower is better."""
+        return 2.0 * (
+            self.n_parameters - float(np.sum(self.log_likelihood(x, lengths, missing=missing)))
+        )
+
+    def bic(self, x: Any, lengths: ArrayLike | None = None, *, missing: Missing = None) -> float:
+        """The Bayesian criterion, n_parameters log T - 2 log p(x). Lower is better."""
+        chain = self.chain(x, lengths, missing=missing)
+        return self.n_parameters * math.log(max(len(chain), 1)) - 2.0 * float(
+            np.sum(chain.log_partition())
+        )
 
     def argmax(
         self, x: Any, lengths: ArrayLike | None = None, *, missing: Missing = None
     ) -> PathExplanation:
         """The Viterbi path, whose log score is log p(x, y)."""
-        return self.chain(x, lengths, missing=missing).argmax()
+        best: PathExplanation = self.chain(x, lengths, missing=missing).argmax()
+        return best
 
     def filter(
         self, x: Any, lengths: ArrayLike | None = None, *, missing: Missing = None
     ) -> Floats:
         """P(y_t | x up to t), as T x K. The sequence may go on, so `stop` plays no part."""
-        return np.exp(filtered(self.chain(x, lengths, missing=missing))[0])
+        observed = self.read(x, missing)
+        scores = self.forward_scores(observed, read_lengths(lengths, len(observed)))
+        return self.by_state(filtered(self.plain_chain(scores, lengths is not None))[0])
 
     def tracker(self) -> Tracker:
         """A filter that takes one observation at a time."""
@@ -218,43 +358,15 @@ class HMM:
         """Observations and their states, of the given length or until the model stops."""
         random = seeded(seed)
         if length is None:
-            path = self._walk_until_stopped(random)
+            path = walk_until_stopped(self, random)
         else:
-            length = checked_count(length, "length")
-            unseen = replace(
-                self._no_scores,
-                starts=ints([0, length]),
-                unary=np.broadcast_to(0.0, (length, self.hidden.size)),
-            )
-            numbered = Variable("state", self.hidden.size)
-            (path,) = chain_of(unseen, numbered, False, **self.settings).sample(1, random)
+            starts, k = ints([0, checked_count(length, "length")]), self.hidden.size
+            numbered = copy.copy(self)
+            numbered.hidden = Variable("state", k)
+            (path,) = numbered.chain_over(
+                np.zeros((1, k)), np.zeros(length, np.int64), starts, False
+            ).sample(1, random)
         return self.emitter.sample(path, random), decode(self.hidden, path)
-
-    def _walk_until_stopped(self, random: np.random.Generator) -> Ints:
-        if self.stop is None:
-            raise InvalidQuestion(
-                "an HMM without stop probabilities never ends, so a sample needs a length"
-            )
-        k, (first, moves) = self.hidden.size, self._with_end_state()
-        pieces: list[Ints] = []
-        with np.errstate(divide="ignore"):
-            first, moves = np.log(first), np.log(moves)
-        while (n_drawn := sum(map(len, pieces))) < LONGEST_SAMPLE:
-            length = min(n_drawn + 32, 2**20 // k + 1)
-            (path,) = Chain(np.zeros((length, k + 1)), moves, first).sample(1, random)
-            pieces.append(path[path < k])
-            if path[-1] == k:
-                return np.concatenate(pieces)
-            first = moves[path[-1]]
-        raise TooLarge(
-            f"the HMM had not stopped after the limit of {LONGEST_SAMPLE:,} steps; give a length"
-        )
-
-    def _with_end_state(self) -> tuple[Floats, Floats]:
-        """The start and transitions with an absorbing state that stopping leads to."""
-        return np.append(self._start, 0.0), np.vstack(
-            [self._moves, np.eye(self.hidden.size + 1)[-1]]
-        )
 
     def to_dgm(self, length: int) -> DGM:
         """The HMM unrolled, with variables ("state", t) and, if it has symbols, ("symbol", t).
@@ -262,37 +374,11 @@ class HMM:
         With `stop`, states and symbols gain an absorbing "<end>", and there is a last ("state",
         length).
         """
-        ends = [END] * (self.stop is not None)
-        first, moves = self._with_end_state() if ends else (self._start, self._moves)
-        net = DGM()
-        for t in range(checked_count(length, "length") + len(ends)):
-            net.add(
-                ("state", t),
-                [*self.states, *ends],
-                moves if t else first,
-                parents=[("state", t - 1)] if t else [],
-            )
-        if self.symbols:
-            table = np.pad(self.emissions, (0, len(ends)))
-            table[len(self.states) :, -1] = 1.0
-            for t in range(length):
-                net.add(("symbol", t), [*self.symbols, *ends], table, parents=[("state", t)])
-        return net
+        return as_dgm(self, checked_count(length, "length"))
 
     def evidence(self, x: Any) -> dict[str, Any]:
         """The `given` and `likelihood` that stand for x in `to_dgm(len(x))`."""
-        observed = self.read(x)
-        length, ends = len(observed), [END] * (self.stop is not None)
-        given, likelihood = {("state", length): END} if ends and length else {}, {}
-        for t, row in enumerate(self.scores(observed, ints([0, length])).unary_at()):
-            if self.symbols and observed[t] < len(self.symbols):
-                given["symbol", t] = self.symbols[observed[t]]
-            else:
-                state = Variable(("state", t), [*self.states, *ends])
-                likelihood[state.name] = adopt(
-                    (state,), np.append(row, [-np.inf] * len(ends)), in_logs=True
-                )
-        return {"given": given, "likelihood": likelihood}
+        return as_evidence(self, self.read(x))
 
     def __repr__(self) -> str:
         emitted = (
@@ -303,9 +389,18 @@ class HMM:
         return f"<HMM with {self.hidden.size} states and {emitted}>"
 
 
-def _table(variables: list[Variable], table: Any, what: str) -> Floats:
-    """An HMM's axes have no names of the user's, so labelled ones are taken in order."""
-    return checked_table(variables, table, False, what, by_name=False)
+def _read_durations(durations: Any, hidden: Variable) -> Floats:
+    """Labelled columns are lengths."""
+    lengths: Any = (
+        np.shape(durations)[-1] if not carries_labels(durations) and np.ndim(durations) else 1
+    )
+    if carries_labels(durations):
+        lengths = labels_along(range(2), durations, "durations", by_name=False)[1]
+    scope = [
+        hidden,
+        Variable("duration", range(1, (lengths if isinstance(lengths, int) else len(lengths)) + 1)),
+    ]
+    return frozen(rescaled_rows([hidden], hmm_table(scope, durations, "durations"), "durations"))
 
 
 def _read_emissions(emissions: Any, hidden: Variable, symbols: Iterable[State] | None) -> Emissions:

@@ -2,45 +2,63 @@
 
 from typing import TYPE_CHECKING, Any
 
-from pgm.chains.emissions import KINDS
-from pgm.chains.emissions.categorical import Categorical
-from pgm.chains.emissions.kind import Emissions, Parametric
+import numpy as np
+
+from pgm.chains.emissions import Categorical, Emissions, Gaussian
+from pgm.chains.emissions.kind import from_kind_document, kind_document
+from pgm.chains.moves import Moves, hmm_table
 from pgm.documents import HEADING, Document, Reader, Spelling, check_keys, headed, labels_in
 from pgm.factors.variable import Variable
 
 if TYPE_CHECKING:
     from pgm.chains.hmm import HMM
 
+_KEYS = [*HEADING, "states", "start", "transitions", "edges", "stop", "missing", "durations"]
 
-def hmm_document(hmm: "HMM", spell: Spelling) -> Document:
-    """Emissions that are code, and not numbers, are left out."""
-    document = {"kind": "hmm", "states": spell(hmm.states)}
-    document |= {"start": hmm.start, "transitions": hmm.transitions}
-    if hmm.stop is not None:
-        document["stop"] = hmm.stop
-    if hmm.missing:
-        document["missing"] = spell(hmm.missing)
-    if isinstance(hmm.emitter, Parametric) and type(hmm.emitter) in KINDS.values():
+
+def hmm_document(hmm: "HMM", spell: Spelling, with_emissions: bool = True) -> Document:
+    document: Document = {"kind": "hmm", "states": spell(hmm.states), "start": hmm.start}
+    if (moves := hmm.moves).is_shown_sparse:
+        ends = {"sources": moves.edges.sources, "targets": moves.edges.targets}
+        document["edges"] = ends | {"probabilities": moves.probabilities}
+    else:
+        document["transitions"] = hmm.transitions
+    optional = {"stop": hmm.stop, "durations": hmm.durations, "missing": spell(hmm.missing) or None}
+    document |= {key: value for key, value in optional.items() if value is not None}
+    if hmm.n_fitted is not None:
+        document["n_parameters"] = hmm.n_fitted
+    if with_emissions and type(hmm.emitter) in (Categorical, Gaussian):
         document |= hmm.emitter.as_document(spell)
+    elif with_emissions:
+        document["emitter"] = kind_document(hmm.emitter, spell)
     return headed(document)
 
 
-def hmm_arguments(
-    document: Document, reader: Reader, emissions: Emissions | None = None
-) -> dict[str, Any]:
-    """Those of the constructor. `emissions` stands for any that the document leaves out."""
-    keys = [*HEADING, "states", "start", "transitions", "stop", "missing"]
+def read_hmm(
+    hmm: "HMM", document: Document, reader: Reader, emissions: Emissions | None = None
+) -> "HMM":
+    """Into one that is not set up yet. `emissions` stands for any that the document leaves out."""
     hidden = Variable("state", labels_in(document["states"]))
-    if emissions is None:
-        kinds = (kind for kind in KINDS.values() if kind.document_keys[0] in document)
-        kind = next(kinds, Categorical)
-        check_keys(document, [*keys, *kind.document_keys])
-        emissions = kind.from_document(document, reader, hidden)
-    return {
-        "start": reader.array(document["start"]),
-        "transitions": reader.array(document["transitions"]),
-        "emissions": emissions,
-        "stop": reader.array(document["stop"]) if "stop" in document else None,
-        "states": hidden.states,
-        "missing": labels_in(document.get("missing", [])),
-    }
+    others = {key: each for key, each in document.items() if key not in (*_KEYS, "n_parameters")}
+    if "emitter" in others:
+        check_keys(others, ["emitter"])
+        emissions = from_kind_document(others["emitter"], reader, hidden)
+    elif emissions is None:
+        kind = Gaussian if "means" in others else Categorical
+        emissions = kind.from_document(others, reader, hidden)
+    stop, durations = (
+        reader.array(document[key]) if key in document else None for key in ("stop", "durations")
+    )
+    transitions: Any
+    if (edges := document.get("edges")) is None or "transitions" in document:
+        check_keys({key: None for key in document if key == "edges"}, ["transitions"])
+        transitions = reader.array(document["transitions"])
+    else:
+        ends = reader.array(edges["sources"], np.int64), reader.array(edges["targets"], np.int64)
+        stop = None if stop is None else hmm_table([hidden], stop, "stop")
+        transitions = Moves.of_entries(hidden, *ends, reader.array(edges["probabilities"]), stop)
+    missing, start = labels_in(document.get("missing", [])), reader.array(document["start"])
+    hmm.set_up(hidden, start, transitions, emissions, stop, None, durations)
+    hmm.missing = tuple(missing)
+    hmm.n_fitted = None if "n_parameters" not in document else int(document["n_parameters"])
+    return hmm

@@ -34,12 +34,12 @@ class Tracker:
         hmm = self._hmm
         observed = hmm.read(x)
         # One more position, with nothing seen at it, has the prediction for its forward message.
-        scores = hmm.scores(observed, ints([0, len(observed) + 1]))
-        unary = np.vstack([scores.unary_at(), np.zeros(hmm.hidden.size)])
+        scores = hmm.forward_scores(observed, ints([0, len(observed) + 1]))
+        unary = np.vstack([scores.unary_at(), np.zeros(scores.n_labels)])
         scores = replace(
             scores, unary=unary, row_numbers=None, opening={1: self._log_next}, closing={}
         )
-        beliefs, log_totals = filtered(hmm.chain_with(scores, is_batch=True))
+        beliefs, log_totals = filtered(hmm.plain_chain(scores, is_batch=True))
         if len(observed):
             if (is_impossible := log_totals[:-1] == -np.inf).any():
                 position = self.n_seen + int(is_impossible.argmax())
@@ -50,18 +50,18 @@ class Tracker:
             self._log_next = (
                 beliefs[-1] + log_totals[-1] - log_totals[-2]
                 if may_go_on
-                else np.full(hmm.hidden.size, -np.inf)
+                else np.full(scores.n_labels, -np.inf)
             )
             self.log_likelihood += float(log_totals[-2])
             self.n_seen += len(observed)
-        return np.exp(beliefs[:-1])
+        return hmm.by_state(beliefs[:-1])
 
     def next_state(self) -> Floats:
         """The probability of each state coming next.
 
         With `stop`, what is left is that of the end.
         """
-        return np.exp(self._log_next)
+        return self._hmm.by_state(self._log_next)
 
     def next_symbol(self) -> Floats:
         """The probability of each symbol coming next."""

@@ -205,6 +205,6 @@ def decode(variable: Variable, positions: NDArray[Any], void: Bools | None = Non
         return positions.astype(np.int64, copy=False)
     kinds = set(map(type, variable.states))
     is_native = kinds == {bool} or (kinds == {int} and max(map(abs, variable.states)) < 2**63)
-    return (np.array(variable.states) if is_native else np.fromiter(variable.states, object)).take(
-        positions
-    )
+    labels = np.array(variable.states) if is_native else np.fromiter(variable.states, object)
+    # `take` is quicker, but would first widen narrow positions.
+    return labels.take(positions) if positions.dtype == np.int64 else labels[positions]

@@ -1,96 +1,39 @@
-"""Fitting an HMM: by counting where the states are known, and by Baum-Welch where they are not."""
+"""One step of fitting an HMM: by counting where the states are known, and else by Baum-Welch."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgm.chains.chain import Chain, expected_counts, impossible_sequence
+from pgm.chains.chain import Chain, expected_counts
 from pgm.chains.constraints import allowed_labels
-from pgm.chains.emissions import KINDS
-from pgm.chains.emissions.kind import Emissions
+from pgm.chains.emissions.kind import Rules
+from pgm.chains.emissions.observed import Observed
 from pgm.chains.hmm import HMM
+from pgm.chains.moves import Moves
 from pgm.chains.scores import read_lengths
-from pgm.errors import InvalidModel, InvalidQuestion
-from pgm.factors.coding import Marks, Missing, as_column
-from pgm.factors.variable import State, Variable
-from pgm.learn.em import Settings, run_em
-from pgm.learn.observations import checked_kind, kind_of
-from pgm.limits import Memory
+from pgm.chains.sequences import impossible_sequence
+from pgm.factors.coding import as_column
+from pgm.learn.em import Settings
 from pgm.models.conditional import from_counts
-from pgm.results import FitReport
 from pgm.runtime.ragged import Bools, Floats, Ints
 from pgm.runtime.workers import Shared, map_on, parts_of
 
-_N_GUESSES, _TRIAL_ITERATIONS = 8, 25
 
+class _Counts(NamedTuple):
+    """Expected in some consecutive positions."""
 
-def fit_hmm(
-    model: HMM | int | Iterable[State],
-    x: Any,
-    lengths: ArrayLike | None,
-    settings: Settings,
-    labels: Any,
-    emissions: str | None,
-    missing: Missing,
-    max_memory: Memory,
-) -> HMM:
-    x = x if hasattr(x, "__len__") else as_column(x, "the observations")
-    emissions = checked_kind(emissions)
-    if not len(x):
-        raise InvalidQuestion("there are no observations to fit to")
-    if isinstance(model, HMM):
-        if emissions is not None and not isinstance(model.emitter, KINDS[emissions]):
-            raise InvalidQuestion(
-                f"emissions is {emissions!r}, but the HMM has its own, of another kind"
-            )
-        starts = [model.with_options(missing, max_memory)]
-    elif isinstance(model, int | np.integer | Iterable):
-        hidden = Variable("state", model)
-        need = 8.0 * hidden.size * (5 * _N_GUESSES * hidden.size + 4 * len(x))
-        settings.limits.check_bytes(
-            need, f"fitting {hidden.size:,} states", "or fit fewer, or to less data"
-        )
-        kind = kind_of(x, emissions, Marks.in_sequences(missing), lengths is not None)
-        guesses = KINDS[kind].guesses(x, Marks.in_sequences(missing), hidden, settings.random)
-        options = {"missing": missing, "max_memory": max_memory}
-        starts = list(_random_hmms(hidden, guesses, settings.random, options))
-    else:
-        raise InvalidModel(
-            "fit takes a model, or the number or names of an HMM's states, "
-            f"not a {type(model).__name__}"
-        )
-    data = _Data(starts[0], x, lengths, labels, settings)
-    least_gain = settings.least_gain(len(x))
-    if data.is_labelled:
-        fitted = data.counted(starts[0])
-        report = FitReport((data.step(fitted)[1],), True)
-    else:
-        n_trial_steps = len(starts) * _TRIAL_ITERATIONS if starts[1:] else 0
-        data.foresee(starts[0], n_trial_steps + settings.max_iterations * (least_gain is None))
-        if len(starts) > 1:
-            trials = [run_em(data.step, start, _TRIAL_ITERATIONS, least_gain) for start in starts]
-            starts = [max(trials, key=lambda trial: trial[1].history[-1])[0]]
-        fitted, report = run_em(data.step, starts[0], settings.max_iterations, least_gain)
-    fitted.report = report
-    return fitted
-
-
-def _random_hmms(
-    hidden: Variable, guesses: Iterator[Emissions], random: np.random.Generator, options: Any
-) -> Iterator[HMM]:
-    """Every other one is sticky, since states tend either to last or to take turns."""
-    k = hidden.size
-    for turn, emissions in enumerate(list(islice(guesses, _N_GUESSES))):
-        weights = random.uniform(0.5, 1.0, (k, k)) + 2 * k * np.eye(k) * (turn % 2 == 0)
-        transitions = weights / weights.sum(axis=1, keepdims=True)
-        yield HMM(np.full(k, 1 / k), transitions, emissions, None, hidden.states, **options)
+    first: int
+    weights: Floats  # of each state at each
+    steps: Floats  # along each edge
+    durations: Floats | float
+    sequences: slice
+    log_likelihoods: Floats  # of those sequences, whole
 
 
 class _Sequences(NamedTuple):
-    observed: Any
+    observed: Observed
     starts: Ints
     allowed: Bools | None
 
@@ -100,91 +43,163 @@ class _Sequences(NamedTuple):
         allowed = None if self.allowed is None else self.allowed[own]
         return _Sequences(self.observed[own], self.starts[first : last + 1] - own.start, allowed)
 
-    def chain(self, hmm: HMM, is_batch: bool = True) -> Chain:
-        chain = hmm.chain_with(hmm.scores(self.observed, self.starts), is_batch)
-        return chain if self.allowed is None else chain.constrain(allowed=self.allowed)
+    def chain(self, hmm: HMM, is_batch: bool = True) -> Any:
+        rows, numbers = hmm.unary(self.observed)
+        if self.allowed is not None:
+            own = rows[:] if numbers is None else rows[:][numbers]
+            rows, numbers = np.where(self.allowed, own, -np.inf), None
+        return hmm.chain_over(rows, numbers, self.starts, is_batch)
 
-    def counts(self, hmm: HMM) -> tuple[Floats, Floats, Floats]:
-        return expected_counts(self.chain(hmm))
+    def counts(self, hmm: HMM) -> Iterator[_Counts]:
+        chain, edges = self.chain(hmm), hmm.moves.edges
+        if hmm.durations is not None:
+            uses = chain.expected_uses()
+            steps, weights = uses.transitions[edges.sources, edges.targets], uses.unary.copy()
+            durations = uses.segments.T + _completed(uses.last_segments.T, hmm.durations)
+            yield _Counts(0, weights, steps, durations, slice(None), chain.log_partition())
+            return
+        for first, weights, windows, sequences, totals in expected_counts(chain):
+            steps = windows.sum(axis=0)
+            steps = steps if steps.ndim == 1 else steps[edges.sources, 0, edges.targets]
+            yield _Counts(first, weights, steps, 0.0, sequences, totals)
+
+    def all_counts(self, hmm: HMM) -> list[_Counts]:
+        return list(self.counts(hmm))
 
 
-class _Data:
+def _completed(cut_off: Floats, durations: Floats) -> Floats:
+    """A state that a sequence's end cuts off would have lasted that long, or longer."""
+    at_least = durations[:, ::-1].cumsum(axis=1)[:, ::-1]
+    shares = np.divide(cut_off, at_least, out=np.zeros(cut_off.shape), where=at_least > 0.0)
+    counts: Floats = shares.cumsum(axis=1) * durations
+    return counts
+
+
+class Data:
     """Observations and labels, read once for every iteration."""
 
     def __init__(
-        self, hmm: HMM, x: Any, lengths: ArrayLike | None, labels: Any, settings: Settings
+        self,
+        hmm: HMM,
+        x: Any,
+        lengths: ArrayLike | None,
+        labels: Any,
+        settings: Settings,
+        rules: Rules,
     ) -> None:
-        self._observed, self._pseudocount = hmm.read(x), settings.pseudocount
-        self._refit = hmm.emitter.refitter(self._observed, settings.pseudocount)
-        # A start or a move that the given model rules out gets no pseudocount.
-        self._may_start, self._may_move = hmm.start > 0.0, hmm.moves > 0.0
-        self._starts = read_lengths(lengths, len(self._observed))
-        self._is_batch = lengths is not None
-        is_used = np.diff(self._starts) > 0
-        self._firsts = self._starts[:-1][is_used]
-        self._lasts = self._starts[1:][is_used] - 1
+        self._rules, observed = rules, hmm.read(x)
+        self.n_positions, self._learns_emissions = len(observed), "emissions" not in rules.fixed
+        need = 8.0 * hmm.hidden.size * observed.n_tallied * self._learns_emissions
+        settings.limits.check_bytes(need, "the weights of the observations", "or fit to less data")
+        # What the given model rules out gets no pseudocount.
+        self._supports = [each > 0.0 for each in _rows_of(hmm)]
+        starts, self._is_batch = read_lengths(lengths, len(observed)), lengths is not None
+        is_used = np.diff(starts) > 0
+        self._firsts, self._lasts = starts[:-1][is_used], starts[1:][is_used] - 1
         if hasattr(labels, "__array__") and np.ndim(labels) == 1:
             labels = as_column(labels, "labels")
-        self._allowed = (
-            None if labels is None else allowed_labels(hmm.hidden, labels, len(self._observed))
-        )
-        self.is_labelled = self._allowed is not None and bool(
-            (self._allowed.sum(axis=1) == 1).all()
-        )
-        self._whole = _Sequences(self._observed, self._starts, self._allowed)
-        self._executor = settings.executor
-        parts = [slice(None)] if self._executor is None else parts_of(len(self._starts) - 1)
-        self._shards = [Shared(self._whole.part(part)) for part in parts]
+        allowed = None if labels is None else allowed_labels(hmm.hidden, labels, len(observed))
+        are_known = allowed is not None and bool((allowed.sum(axis=1) == 1).all())
+        self.is_labelled = are_known and hmm.durations is None
+        self._whole, self._executor = _Sequences(observed, starts, allowed), settings.executor
+        self._parts = [] if self._executor is None else parts_of(len(starts) - 1)
+        self._shards = [Shared(self._whole.part(part)) for part in self._parts]
 
     def foresee(self, hmm: HMM, n_steps: float) -> None:
-        if n_steps > 1 and self._executor is None:
-            hmm.scores(self._observed, self._starts).arranged(1).foresee_marginals(n_steps)
+        if (
+            n_steps > 1
+            and self._executor is None
+            and isinstance(chain := self._whole.chain(hmm), Chain)
+        ):
+            chain._arranged.foresee_marginals(n_steps)
+
+    def _counts(self, hmm: HMM) -> Iterator[_Counts]:
+        if self._executor is None:
+            yield from self._whole.counts(hmm)
+            return
+        shared, numbers = Shared(hmm), range(len(self._whole.starts) - 1)
+        found = map_on(
+            self._executor, _Sequences.all_counts, [(each, shared) for each in self._shards]
+        )
+        for part, blocks in zip(self._parts, found, strict=True):
+            for each in blocks:
+                own, first = (
+                    numbers[part][each.sequences],
+                    self._whole.starts[numbers[part].start] + each.first,
+                )
+                yield each._replace(first=first, sequences=slice(own.start, own.stop))
 
     def step(self, hmm: HMM) -> tuple[HMM, float]:
         """One iteration of Baum-Welch, and the objective before it."""
-        shared = Shared(hmm)
-        found = map_on(
-            self._executor, _Sequences.counts, [(shard, shared) for shard in self._shards]
+        log_likelihoods = np.zeros(len(self._whole.starts) - 1)
+
+        def possible() -> Iterator[_Counts]:
+            for each in self._counts(hmm):
+                log_likelihoods[each.sequences] = each.log_likelihoods
+                if each.log_likelihoods.min(initial=0.0) == -np.inf:
+                    chain = self._whole.chain(hmm, self._is_batch)
+                    raise impossible_sequence(chain, int(log_likelihoods.argmin()))
+                yield each
+
+        return self._updated(hmm, hmm.moves, possible()), float(
+            log_likelihoods.sum()
+        ) + self._log_prior(hmm)
+
+    def _log_prior(self, hmm: HMM) -> float:
+        if not (pseudocount := self._rules.pseudocount):
+            return 0.0
+        rows = zip(_NAMES, _rows_of(hmm), self._supports, strict=True)
+        logs = sum(
+            np.log(each[may]).sum() for name, each, may in rows if name not in self._rules.fixed
         )
-        weights, pairs, log_likelihoods = (
-            map(np.concatenate, zip(*found, strict=True)) if found[1:] else found[0]
-        )
-        if log_likelihoods.min() == -np.inf:
-            raise impossible_sequence(
-                self._whole.chain(hmm, self._is_batch), int(log_likelihoods.argmin())
-            )
-        objective = float(log_likelihoods.sum())
-        if self._pseudocount:
-            logs = (
-                np.log(hmm.start[self._may_start]).sum() + np.log(hmm.moves[self._may_move]).sum()
-            )
-            objective += self._pseudocount * float(logs) + hmm.emitter.log_prior(self._pseudocount)
-        return self._updated(
-            hmm, weights, pairs.sum(axis=0).reshape(hmm.transitions.shape)
-        ), objective
+        own = hmm.emitter.log_prior(pseudocount) if self._learns_emissions else 0.0
+        return pseudocount * float(logs) + own
 
     def counted(self, hmm: HMM) -> HMM:
-        assert self._allowed is not None
-        k, path = hmm.hidden.size, self._allowed.argmax(axis=1)
-        steps = np.delete(path[:-1] * k + path[1:], self._lasts[:-1])
-        return self._updated(
-            hmm,
-            self._allowed.astype(np.float64),
-            np.bincount(steps, minlength=k * k).reshape(k, k).astype(float),
+        assert self._whole.allowed is not None
+        path = self._whole.allowed.argmax(axis=1)
+        moves, steps = hmm.moves.with_edges(
+            np.delete(path, self._lasts), np.delete(path, self._firsts)
         )
+        self._supports[1] = moves.every_probability > 0.0
+        weights = self._whole.allowed.astype(np.float64)
+        return self._updated(hmm, moves, [_Counts(0, weights, steps, 0.0, slice(0), steps)])
 
-    def _updated(self, hmm: HMM, weights: Floats, pairs: Floats) -> HMM:
-        k = hmm.hidden.size
-        counts = (
-            pairs
-            if hmm.stop is None
-            else np.column_stack([pairs, weights[self._lasts].sum(axis=0)])
+    def _updated(self, hmm: HMM, moves: Moves, blocks: Iterable[_Counts]) -> HMM:
+        rules, k = self._rules, hmm.hidden.size
+        tally = self._whole.observed.tally(k) if self._learns_emissions else None
+        (starts, stops), steps, durations = (
+            np.zeros((2, k)),
+            np.zeros(len(moves.edges)),
+            np.zeros(()),
         )
-        start = from_counts(
-            weights[self._firsts].sum(axis=0), self._pseudocount * self._may_start, hmm.start
-        )
-        moves = from_counts(counts, self._pseudocount * self._may_move, hmm.moves)
-        stop = None if hmm.stop is None else moves[:, k]
-        return HMM(
-            start, moves[:, :k], self._refit(hmm.emitter, weights), stop, hmm.states, **hmm.options
-        )
+        for first, weights, own_steps, own_durations, _, _ in blocks:
+            for totals, positions in ((starts, self._firsts), (stops, self._lasts)):
+                own = positions[slice(*positions.searchsorted([first, first + len(weights)]))]
+                totals += weights[own - first].sum(axis=0)
+            steps, durations = steps + own_steps, durations + own_durations
+            if tally is not None:
+                tally.add(first, weights)
+        extra = [rules.pseudocount * each for each in self._supports]
+        start, lasting = hmm.start, hmm.durations
+        if "start" not in rules.fixed:
+            start = from_counts(starts, extra[0], start)
+        if "transitions" not in rules.fixed:
+            moves = moves.from_counts(
+                extra[1] + (steps if moves.stop is None else np.append(steps, stops))
+            )
+        if lasting is not None and "durations" not in rules.fixed:
+            lasting = from_counts(durations, extra[2], lasting)
+        emitter = hmm.emitter if tally is None else hmm.emitter.refitted(tally, rules)
+        return hmm.with_parameters(start, moves, emitter, lasting)
+
+
+_NAMES = ("start", "transitions", "durations")
+
+
+def _rows_of(hmm: HMM) -> list[Floats]:
+    return [
+        hmm.start,
+        hmm.moves.every_probability,
+        np.empty(0) if hmm.durations is None else hmm.durations,
+    ]

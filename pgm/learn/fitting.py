@@ -13,10 +13,10 @@ from pgm.chains.dynamic.network import DynamicNetwork
 from pgm.errors import InvalidModel, InvalidQuestion, listing, warn_caller
 from pgm.factors.coding import Missing
 from pgm.factors.variable import Names
-from pgm.learn.baum_welch import fit_hmm
 from pgm.learn.cpts import fit_dgm
 from pgm.learn.dynamic import fit_dynamic
 from pgm.learn.em import Settings
+from pgm.learn.hmms import HMMOptions, fit_hmm
 from pgm.learn.knowledge import Knowledge
 from pgm.learn.potentials import fit_undirected
 from pgm.learn.starts import hidden_in
@@ -44,7 +44,12 @@ def fit(
     tolerance: float | None = 1e-7,
     seed: int | np.random.Generator | None = 0,
     labels: Any = None,
-    emissions: str | None = None,
+    emissions: Any = None,
+    covariance: str | None = None,
+    variance_floor: Any = None,
+    n_components: int | None = None,
+    max_duration: int | None = None,
+    n_starts: int | None = None,
     missing: Missing = None,
     encoding: str | None = None,
     header: int | None = None,
@@ -66,8 +71,9 @@ def fit(
 
     For an HMM it is observations, in which `missing` may name marks for a missing one, and `labels`
     may give positions their state or a list of possible ones. In place of the HMM, the number or
-    names of its states will do: then `emissions` is "categorical" or "gaussian", unless the
-    observations make that plain, and the best of several seeded starts is kept.
+    names of its states will do: then `emissions` names their kind, unless the observations make
+    that plain, and the best of `n_starts` seeded starts is kept. `fixed` names parameters, and
+    `tied` lists groups of states. [The manual](hmm.md#fitting) has the other options.
 
     Iteration ends when the objective gains no more than `tolerance` for each row or observation;
     with None, it runs `max_iterations` times. An `executor` shares EM's rows or sequences among its
@@ -85,19 +91,20 @@ def fit(
     weight = 0.0 if prior_weight is None else checked_amount(prior_weight, "prior_weight")
     knowledge = Knowledge(fixed, tied, weight)
     reading = Reading(missing, encoding, header, ignore, weights, states)
+    of_hmm = HMMOptions(
+        labels, emissions, covariance, variance_floor, n_components, max_duration, n_starts
+    )
     if isinstance(model, Model):
-        _refuse("an HMM", lengths=lengths, labels=labels, emissions=emissions)
+        _refuse("an HMM", lengths=lengths, **of_hmm._asdict())
         fitted = _fit_graph(model, data, reading, settings, knowledge)
     elif isinstance(model, DynamicNetwork):
-        _refuse("an HMM", labels=labels, emissions=emissions)
+        _refuse("an HMM", **of_hmm._asdict())
         _refuse("a graph", tied=tied, weights=weights, states=states, executor=executor)
         fitted = fit_dynamic(model, data, lengths, reading, settings, knowledge)
     else:
         work = None if max_work == MAX_WORK else max_work
         _refuse(
             "a graph",
-            fixed=fixed,
-            tied=tied,
             prior_weight=prior_weight,
             encoding=encoding,
             header=header,
@@ -106,7 +113,7 @@ def fit(
             states=states,
             max_work=work,
         )
-        fitted = fit_hmm(model, data, lengths, settings, labels, emissions, missing, max_memory)
+        fitted = fit_hmm(model, data, lengths, settings, knowledge, of_hmm, missing, max_memory)
     if tolerance is not None and not fitted.report.converged:
         warn_caller(f"the fit stopped at max_iterations={max_iterations} before it converged")
     return fitted

@@ -22,10 +22,14 @@ _LONGEST_PLAIN_VECTOR, _LONGEST_LISTED_VECTOR = 3, 9
 _LONGEST_PLAIN_SYMBOL = 12  # characters, on average, where no symbol repeats
 
 
-def checked_kind(emissions: str | None) -> str | None:
-    if emissions is not None and str(emissions).lower() not in KINDS:
-        raise InvalidQuestion(f"emissions is one of {listing(KINDS)}, not {emissions!r:.60}")
-    return emissions and emissions.lower()
+def checked_kind(emissions: Any) -> str | None:
+    names = [name for name, kind in KINDS.items() if kind.is_ours and name != "independent"]
+    if emissions is not None and str(emissions).lower() not in names:
+        raise InvalidQuestion(
+            f"emissions is one of {listing(names)}, an instance of pgm.Emissions, "
+            f"or a list or dict of those for several tracks; not {emissions!r:.60}"
+        )
+    return None if emissions is None else str(emissions).lower()
 
 
 def kind_of(x: Any, emissions: str | None, marks: Marks, has_lengths: bool) -> str:
@@ -81,6 +85,7 @@ def _plain_kind(symbols: list[State], n_observations: int) -> str:
             f"the observations are {len(symbols):,} different whole numbers from "
             f"{symbols[0]:g} to {symbols[-1]:g}, "
             "which could be symbols or measurements; "
-            'say which with emissions="categorical" or emissions="gaussian"'
+            'say which with emissions="categorical" or emissions="gaussian"; '
+            'counts may be "poisson"'
         )
     return CATEGORICAL if are_codes else GAUSSIAN

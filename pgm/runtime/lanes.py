@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 WIDTH = 8
+BIAS_IN_LOW_BITS = 2.0**52 + 1023
 Lanes = NDArray[np.float64]
 A = TypeVar("A", bound=NDArray[Any])
 
@@ -49,6 +50,11 @@ def max_with_sum(total: Lanes, a: Lanes, b: Lanes) -> Lanes:
 
 def min_above(least: Lanes, a: Lanes, level: Lanes) -> Lanes:
     return np.where((a > level) & (a < least), a, least)
+
+
+def power_of_two(exponents: Lanes) -> Lanes:
+    """For whole numbers from -1022 to 1023."""
+    return ((exponents + BIAS_IN_LOW_BITS).view(np.int64) << 52).view(np.float64)
 
 
 def lane(lanes: Lanes, position: int) -> float:

@@ -112,6 +112,15 @@ def _min_above(builder: Any, least: Any, a: Any, level: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", candidate, least), candidate, least)
 
 
+@_implement(lanes.power_of_two, _LANES, _LANES)
+def _power_of_two(builder: Any, exponents: Any) -> Any:
+    words = ir.VectorType(ir.IntType(64), lanes.WIDTH)
+    biased = builder.fadd(exponents, _VECTOR([lanes.BIAS_IN_LOW_BITS] * lanes.WIDTH))
+    return builder.bitcast(
+        builder.shl(builder.bitcast(biased, words), words([52] * lanes.WIDTH)), _VECTOR
+    )
+
+
 @_implement(lanes.lane, types.float64, _LANES, types.int64)
 def _lane(builder: Any, values: Any, position: Any) -> Any:
     return builder.extract_element(values, position)

@@ -7,8 +7,23 @@ from typing import Any
 import numpy as np
 
 from pgm.runtime.jit import helper
-from pgm.runtime.lanes import WIDTH, if_above, lane, load, max_with_sum, min_above, splat
+from pgm.runtime.lanes import (
+    WIDTH,
+    Lanes,
+    if_above,
+    lane,
+    load,
+    max_with_sum,
+    min_above,
+    power_of_two,
+    splat,
+)
 from pgm.runtime.ragged import Floats
+
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves no bit for a fraction
+_LOG_TWO, _REST_OF_LOG_TWO = 0.693145751953125, 1.4286068203094173e-06
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_LEAST_NORMAL_LOG = -708.0
 
 
 def _on_arrays(operation: np.ufunc) -> Callable[[Floats, float, Floats], None]:
@@ -52,6 +67,17 @@ def _exponentiate(values: Floats) -> None:
 def exponentiate(values: Floats) -> None:
     for position in range(len(values)):
         values[position] = math.exp(values[position])
+
+
+@helper(inline=True)
+def exponential(logs: Lanes) -> Lanes:
+    """Of numbers up to zero, within two roundings. Below 1e-307, and for NaN, it is zero."""
+    twos = logs * (1.0 / (_LOG_TWO + _REST_OF_LOG_TWO)) + _ROUNDER - _ROUNDER
+    rest, total = logs - twos * _LOG_TWO - twos * _REST_OF_LOG_TWO, splat(_TAYLOR[0])
+    for power in range(1, len(_TAYLOR)):
+        total = total * rest + _TAYLOR[power]
+    weights: Lanes = if_above(logs, _LEAST_NORMAL_LOG, total * power_of_two(twos), 0.0)
+    return weights
 
 
 def _take_logs(values: Floats) -> None:

@@ -9,9 +9,10 @@ import numpy as np
 
 from pgm.arguments import checked_jobs
 from pgm.chains import constraints as rules
-from pgm.chains.chain import MOST_TABLE_COPIES, Chain, chain_of, refuse_impossible
+from pgm.chains.chain import MOST_TABLE_COPIES, Chain, chain_of
 from pgm.chains.constraints import Constraints
 from pgm.chains.scores import Scores
+from pgm.chains.sequences import refuse_impossible
 from pgm.documents import HEADING, Document, Reader, Spelling, headed, labels_in
 from pgm.errors import ImpossibleEvidence, InvalidQuestion
 from pgm.factors.variable import State, Variable

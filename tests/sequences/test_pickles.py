@@ -5,14 +5,10 @@ import pickle
 import pickletools
 from pathlib import Path
 
-import numpy as np
 import pytest
-import scipy.stats
 from pytest import approx
 
 import pgm
-from pgm.chains.emissions import KINDS
-from pgm.chains.emissions.kind import Parametric
 
 # Written by release 0.1 after each model had answered, so with its caches: the model, an input,
 # and the marginals that it gave.
@@ -67,46 +63,3 @@ def test_a_pickle_holds_what_a_file_cannot():
     loaded = pickle.loads(pickle.dumps(tagger))
     assert (loaded.predict([["up"]]), loaded.n_jobs, loaded.note) == ([[Mood.UP]], 1, "kept")
     assert pickle.loads(pickle.dumps(pgm.CRF(c2=3))).c2 == 3
-
-
-class Poisson(Parametric):
-    """All that a new kind of emissions takes, beside its line in KINDS."""
-
-    document_keys = ("rates",)
-
-    def __init__(self, rates):
-        self.rates = np.asarray(rates)
-
-    @classmethod
-    def guesses(cls, x, marks, hidden, random):
-        while True:
-            yield cls(random.uniform(0.5, 1.5, hidden.size) * np.mean(x))
-
-    def read(self, x, marks):
-        return np.asarray(x)
-
-    def log_likelihoods(self, observed):
-        return scipy.stats.poisson.logpmf(observed[:, None], self.rates), None
-
-    def sample(self, states, random):
-        return random.poisson(self.rates[states])
-
-    def refitter(self, observed, pseudocount):
-        return lambda _, weights: Poisson(observed @ weights / weights.sum(axis=0))
-
-    def as_document(self, spell):
-        return {"rates": self.rates}
-
-    @classmethod
-    def from_document(cls, document, reader, hidden):
-        return cls(reader.array(document["rates"]))
-
-
-def test_a_new_kind_of_emissions_is_fitted_saved_and_pickled(monkeypatch, tmp_path):
-    monkeypatch.setitem(KINDS, "poisson", Poisson)
-    x, _ = pgm.HMM([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], Poisson([2, 20])).sample(500, seed=0)
-    fitted = pgm.fit(2, x, emissions="poisson")
-    assert sorted(fitted.emissions.rates) == approx([2, 20], rel=0.1)
-    pgm.save(fitted, tmp_path / "hmm.pgm")
-    for loaded in (pgm.load(tmp_path / "hmm.pgm"), pickle.loads(pickle.dumps(fitted))):
-        assert loaded.log_likelihood(x) == fitted.log_likelihood(x)

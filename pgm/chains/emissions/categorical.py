@@ -1,29 +1,31 @@
 """Emissions of symbols, from a table."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pgm.chains.emissions.kind import Parametric, Refit
-from pgm.documents import Document, Reader, Spelling, labels_in
+from pgm.chains.emissions.kind import Emissions, Rules, pooled
+from pgm.chains.emissions.observed import Observed, Tally, number_type
+from pgm.documents import Document, Reader, Spelling, check_keys, labels_in
 from pgm.engine.chain.chain_run import RowSource
 from pgm.errors import InvalidQuestion, listing
 from pgm.factors.aligning import carries_labels, labels_along
 from pgm.factors.checks import as_floats, checked_table
-from pgm.factors.coding import Marks, as_column, decode, encode_sequence
+from pgm.factors.coding import NO_MARKS, Marks, as_column, decode, encode, encode_sequence
 from pgm.factors.factor import Factor, adopt
 from pgm.factors.variable import State, Variable
 from pgm.models.conditional import from_counts, rescaled_rows
-from pgm.runtime.jit import kernel
-from pgm.runtime.ragged import FloatRows, Floats, Ints
+from pgm.runtime.ragged import Floats, Ints
 
 END_TO_END = "lay sequences end to end, with lengths="
+_SHORTEST_IN_PIECES, _PIECE = 2**12, 2**20
 
 
-class Categorical(Parametric):
-    document_keys = ("emissions", "symbols")
+class Categorical(Emissions):
+    kind = "categorical"
 
     def __init__(self, table: Factor) -> None:
         self.table = table
@@ -56,11 +58,14 @@ class Categorical(Parametric):
 
     @classmethod
     def guesses(
-        cls, x: Any, marks: Marks, hidden: Variable, random: np.random.Generator
+        cls, x: Any, marks: Marks, hidden: Variable, random: np.random.Generator, rules: Rules
     ) -> Iterator[Self]:
         symbols = Variable("symbol", symbols_in(x, marks))
-        observed = encode_sequence(symbols, x, "the observations", marks)
-        counts = np.bincount(observed)[: symbols.size]
+        numbers = _encoded(symbols, x, marks)
+        pieces = np.array_split(numbers, len(numbers) // _PIECE + 1)
+        counts = np.sum(
+            [np.bincount(each, minlength=symbols.size + 1)[:-1] for each in pieces], axis=0
+        )
         while True:
             weights = counts * random.uniform(0.1, 1.0, (hidden.size, symbols.size)) ** 2
             yield cls(adopt((hidden, symbols), weights / weights.sum(axis=1, keepdims=True)))
@@ -70,21 +75,24 @@ class Categorical(Parametric):
 
     @classmethod
     def from_document(cls, document: Document, reader: Reader, hidden: Variable) -> Self:
+        check_keys(document, ["symbols", "emissions"])
         return cls.of(reader.array(document["emissions"]), hidden, labels_in(document["symbols"]))
 
-    def read(self, x: Any, marks: Marks) -> Ints:
+    def read(self, x: Any, marks: Marks) -> Observed:
         if both := list(filter(marks.names, self.symbols.states if marks.named else ())):
             raise InvalidQuestion(
                 f"{listing(both)} cannot be both a symbol and a mark for a missing one"
             )
-        return encode_sequence(self.symbols, x, "the observations", marks)
+        return Observed(range(self.symbols.size), _encoded(self.symbols, x, marks))
 
-    def log_likelihoods(self, observed: Ints) -> tuple[RowSource, Ints | None]:
-        return (
-            (self._rows[observed], None)
-            if len(observed) < len(self._rows)
-            else (self._rows, observed)
-        )
+    def log_likelihoods(self, x: Any) -> Floats:
+        return self._rows.take(_encoded(self.symbols, x, NO_MARKS), axis=0)
+
+    def scores(
+        self, observed: Observed, n_states: int, n_jobs: int | None
+    ) -> tuple[RowSource, Any]:
+        is_short = len(observed) < len(self._rows)
+        return (self._rows[observed.numbers], None) if is_short else (self._rows, observed.numbers)
 
     def sample(self, states: Ints, random: np.random.Generator) -> NDArray[Any]:
         drawn = np.empty(len(states), np.int64)
@@ -95,23 +103,60 @@ class Categorical(Parametric):
             )
         return decode(self.symbols, drawn)
 
-    def refitter(self, observed: Ints, pseudocount: float) -> Refit:
-        return lambda emissions, weights: emissions._refitted(observed, weights, pseudocount)
+    def refitted(self, tally: Tally, rules: Rules) -> Emissions:
+        counts = pooled(tally.weights, rules).T
+        return self._with(from_counts(counts, rules.pseudocount, self.table.values))
 
-    def _refitted(self, observed: Ints, weights: Floats, pseudocount: float) -> "Categorical":
-        counts = np.zeros(self._rows.shape)
-        _add_rows.compiled_if_slower_than(1e-5 + 2e-8 * weights.size)(observed, weights, counts)
-        return Categorical(
-            Factor(self.table.variables, from_counts(counts[:-1].T, pseudocount, self.table.values))
-        )
+    def of_states(self, order: Ints) -> Emissions:
+        return self._with(self.table.values[order])
+
+    def _with(self, table: Floats) -> Emissions:
+        return Categorical(Factor(self.table.variables, table))
+
+    def n_free(self, n_states: int, fixed: frozenset[str]) -> int:
+        return n_states * (self.symbols.size - 1)
 
     def log_prior(self, pseudocount: float) -> float:
         return pseudocount * float(self.table.log_values.sum())
 
 
+def _encoded(symbols: Variable, x: Any, marks: Marks) -> NDArray[Any]:
+    """A genome is read in pieces, into narrow integers."""
+    if (
+        not isinstance(x, str | bytes | list | np.ndarray)
+        or not np.iterable(x)
+        or len(x) < _SHORTEST_IN_PIECES
+    ):
+        return encode_sequence(symbols, x, "the observations", marks)
+    numbers = np.empty(len(x), number_type(len(x), symbols.size))
+    for first in range(0, len(x), _PIECE):
+        own, piece = slice(first, first + _PIECE), x[first : first + _PIECE]
+        if (codes := _as_bytes(piece)) is None:
+            column = as_column(piece, "the observations")
+            numbers[own] = encode(symbols, column, marks, partial(_place, range(first, len(x))))
+            continue
+        (distinct,) = np.bincount(codes).nonzero()
+        firsts = [first + int((codes == each).argmax()) for each in distinct]
+        by_code = np.zeros(256, numbers.dtype)
+        by_code[distinct] = encode(
+            symbols, [x[each] for each in firsts], marks, partial(_place, firsts)
+        )
+        by_code.take(codes, out=numbers[own])
+    return numbers
+
+
+def _as_bytes(piece: Any) -> NDArray[np.uint8] | None:
+    piece = piece.encode() if isinstance(piece, str) and piece.isascii() else piece
+    return np.frombuffer(piece, np.uint8) if isinstance(piece, bytes) else None
+
+
+def _place(positions: Sequence[int], row: int) -> str:
+    return f"at position {positions[row]} of the observations"
+
+
 def symbols_in(x: Any, marks: Marks) -> list[State]:
     """The distinct observations, sorted if they can be."""
-    column = as_column(x, "the observations")
+    column = list(dict.fromkeys(x)) if isinstance(x, str) else as_column(x, "the observations")
     try:
         distinct = dict.fromkeys(
             np.unique(column).tolist() if isinstance(column, np.ndarray) else column
@@ -123,10 +168,3 @@ def symbols_in(x: Any, marks: Marks) -> list[State]:
         return sorted(symbols)
     except TypeError:
         return symbols
-
-
-@kernel(0.1, uncompiled=lambda numbers, rows, totals: np.add.at(totals, numbers, rows))
-def _add_rows(row_numbers: Ints, rows: FloatRows, totals: FloatRows) -> None:
-    for position in range(len(row_numbers)):
-        for column in range(rows.shape[1]):
-            totals[np.uint64(row_numbers[position]), column] += rows[position, column]

@@ -2,56 +2,58 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property, partial
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
 
-from pgm.chains.emissions.diagonal import add_log_densities, add_moments
-from pgm.chains.emissions.kind import Parametric, Refit
-from pgm.chains.emissions.points import coordinates_in, read_points, spread_out
-from pgm.documents import Document, Reader, Spelling, labels_in
-from pgm.engine.chain.chain_run import RowSource
-from pgm.errors import InvalidModel, InvalidQuestion
-from pgm.factors.aligning import aligned, carries_labels, labels_along, n_axes
-from pgm.factors.checks import as_floats
+from pgm.chains.emissions.diagonal import Diagonal, moments
+from pgm.chains.emissions.kind import Emissions, Rules, pooled
+from pgm.chains.emissions.numeric import Numeric
+from pgm.chains.emissions.observed import Tally
+from pgm.chains.emissions.points import coordinates_in, point_shape, read_points, spread_out
+from pgm.errors import InvalidModel, InvalidQuestion, listing
 from pgm.factors.coding import Marks
 from pgm.factors.factor import Entries
-from pgm.factors.variable import Name, State, Variable
+from pgm.factors.variable import Name, Variable
 from pgm.runtime.ragged import Bools, Floats, Ints
 
 # One point alone would shrink a fitted variance to zero. The floor is the lesser of these shares:
 # of the data's variance, and of the squared gap between neighbouring values, which outliers leave
 # alone.
 _SHARE_OF_VARIANCE, _SHARE_OF_GAP = 1e-9, 1e-3
+_COVARIANCES = {"diag": "diagonal", "spherical": "spherical", "full": "full", "tied": "tied"}
 _LEAST_CORRELATION_GAP = 1e-12  # so that a covariance matrix stays invertible in floats
 
 
-class Gaussian(Parametric):
+class Gaussian(Numeric):
     """A normal distribution for each of K states.
 
     `means` is K, or K x D for vectors. `variances` has the same shape, or is K x D x D for full
     covariances. A NaN in an observation is a missing coordinate. If the coordinates have names, as
     the columns of `means` or in `coordinates`, a frame of observations is read by those.
+
+    A fit keeps the `covariance` "spherical", with one variance a state, or "tied", with the same
+    for all states, if it is given as one of those.
     """
 
-    document_keys = ("means", "variances", "coordinates")
-    states: tuple[State, ...] | None = None  # if the parameters were labelled
-    coordinates: tuple[Name, ...] | None = None
+    kind = "gaussian"
+    options = frozenset(["means", "variances", "covariance", "variance_floor"])
+    covariance: str | None = None
 
     def __init__(
-        self, means: Entries, variances: Entries, coordinates: Iterable[Name] | None = None
+        self,
+        means: Entries,
+        variances: Entries,
+        coordinates: Iterable[Name] | None = None,
+        covariance: str | None = None,
     ) -> None:
-        if coordinates is not None:
-            self.coordinates = Variable("coordinate", coordinates).states
-        if carries_labels(means) or carries_labels(variances):
-            means, variances = self._by_label(means, variances)
-        self._means = as_floats(means, "means")
-        self._variances = as_floats(variances, "variances")
+        self._means, self._variances = self._tables(
+            coordinates, 1, means=means, variances=variances
+        )
+        self._take_shape(self._means, "means")
         shape = self._means.shape
-        if len(shape) not in (1, 2) or 0 in shape or not np.isfinite(self._means).all():
-            raise InvalidModel("means must be finite, with a number or a vector for each state")
         self._is_full = len(shape) == 2 and self._variances.shape == (*shape, shape[1])
         if self._variances.shape != shape and not self._is_full:
             raise InvalidModel(
@@ -59,62 +61,84 @@ class Gaussian(Parametric):
                 "or a matrix a state"
             )
         self._centres = self._means.reshape(shape[0], -1)
-        if self.coordinates is not None and len(self.coordinates) != self._centres.shape[1]:
-            raise InvalidModel(
-                f"{len(self.coordinates)} coordinates are named, "
-                f"but the means have {self._centres.shape[1]}"
-            )
         self._spreads = self._variances if self._is_full else self._variances.reshape(shape[0], -1)
-        for state, spread in enumerate(self._spreads):
-            is_positive = _is_covariance if self._is_full else lambda each: each.min() > 0.0
-            if not (np.isfinite(spread).all() and is_positive(spread)):
-                rule = "symmetric and positive definite" if self._is_full else "finite and positive"
-                raise InvalidModel(f"the variance of state {state} must be {rule}")
-
-    def _by_label(self, means: Any, variances: Any) -> tuple[Any, Any]:
-        labelled = means if carries_labels(means) else variances
-        states, *others = labels_along(range(n_axes(labelled)), labelled, "means", by_name=False)
-        self.states = None if isinstance(states, int) else tuple(states)
-        if others and not isinstance(others[0], int):
-            self.coordinates = self.coordinates or tuple(others[0])
-        axes = [
-            Variable("state", states),
-            *(Variable(axis, self.coordinates or others[0]) for axis in "xy" if others),
-        ]
-        return (
-            aligned(axes[: n_axes(means)], means, "means", by_name=False),
-            aligned(axes[: n_axes(variances)], variances, "variances", by_name=False),
+        is_fine: Any = np.isfinite(self._spreads).reshape(shape[0], -1).all(axis=1)
+        is_fine &= (
+            list(map(_is_covariance, self._spreads))
+            if self._is_full
+            else (self._spreads > 0.0).all(axis=1)
         )
+        if not is_fine.all():
+            rule = "symmetric and positive definite" if self._is_full else "finite and positive"
+            raise InvalidModel(f"the variance of state {is_fine.argmin()} must be {rule}")
+        if (kind := checked_covariance(covariance)) is not None:
+            shaped = self._variances_as(kind)
+            if shaped.shape != self._variances.shape or not np.allclose(
+                shaped, self._variances, 1e-12, 0.0
+            ):
+                raise InvalidModel(f"the variances are not {kind}, as covariance= says")
+            self.covariance = kind if kind in ("spherical", "tied") else None
 
-    def in_order_of(self, hidden: Variable) -> "Gaussian":
-        """With a row for each of an HMM's states."""
-        if len(self._means) != hidden.size:
-            raise InvalidModel(f"there are {hidden.size} states but {len(self._means)} means")
-        if self.states is None:
-            return self
-        order = aligned([hidden], dict(zip(self.states, range(hidden.size), strict=True)), "means")
-        return Gaussian(self._means[order], self._variances[order], self.coordinates)
+    def _variances_as(self, kind: str) -> Floats:
+        """The nearest of a kind."""
+        spreads, shape = self._spreads, self._means.shape
+        if kind == "tied":
+            return np.broadcast_to(self._variances.mean(axis=0), self._variances.shape)
+        if kind == "full":
+            return (
+                self._variances
+                if self._is_full or len(shape) == 1
+                else spreads[..., None] * np.eye(self.width)
+            )
+        spreads = spreads.diagonal(0, 1, 2) if self._is_full else spreads
+        if kind == "spherical":
+            spreads = spreads.mean(axis=1, keepdims=True).repeat(self.width, axis=1)
+        return spreads.reshape(shape)
+
+    def obeying(self, rules: Rules, n_states: int) -> Emissions:
+        shaped = self
+        if (kind := rules.covariance) is not None:
+            if kind == "tied":  # which, as in other tools, is a whole matrix
+                shaped = type(self)(self._means, self._variances_as("full"), self.coordinates)
+            shaped = type(self)(self._means, shaped._variances_as(kind), self.coordinates, kind)
+        if rules.variance_floor is not None and "variances" not in rules.fixed:
+            floors = shaped._floors_given(rules)
+            raised = (
+                [_floored(each, floors) for each in shaped._spreads]
+                if shaped._is_full
+                else np.maximum(shaped._spreads, floors)
+            )
+            shaped = shaped._with(shaped._centres, np.array(raised))
+        return Emissions.obeying(shaped, rules, n_states)
+
+    def _floors_given(self, rules: Rules) -> Floats:
+        if np.shape(rules.variance_floor) not in ((), (self.width,)):
+            raise InvalidQuestion(
+                f"variance_floor is one number, or one for each of {self.width} coordinates"
+            )
+        floors = np.full(self.width, rules.variance_floor)
+        return np.full(self.width, floors.max()) if self.covariance == "spherical" else floors
+
+    def _with(self, centres: Floats, spreads: Floats) -> Self:
+        tables = centres.reshape(self._means.shape), spreads.reshape(self._variances.shape)
+        return type(self)(*tables, self.coordinates, self.covariance)
+
+    def n_free(self, n_states: int, fixed: frozenset[str]) -> int:
+        in_one = self.width * (self.width + 1) // 2 if self._is_full else self.width
+        spreads = {"spherical": n_states, "tied": in_one}.get(
+            self.covariance or "", n_states * in_one
+        )
+        return n_states * self.width * ("means" not in fixed) + spreads * ("variances" not in fixed)
 
     @classmethod
     def guesses(
-        cls, x: Any, marks: Marks, hidden: Variable, random: np.random.Generator
+        cls, x: Any, marks: Marks, hidden: Variable, random: np.random.Generator, rules: Rules
     ) -> Iterator[Self]:
         points = read_points(x, marks)
-        is_listed = isinstance(x, list | tuple)
-        is_scalar = all(np.ndim(each) == 0 for each in x[:99]) if is_listed else np.ndim(x) == 1
         while True:
             means, variances = spread_out(points, hidden.size, random)
-            shape = (hidden.size,) if is_scalar and points.shape[1] == 1 else means.shape
+            shape = (hidden.size, *point_shape(x, points))
             yield cls(means.reshape(shape), variances.reshape(shape), coordinates_in(x))
-
-    def as_document(self, spell: Spelling) -> Document:
-        named = {} if self.coordinates is None else {"coordinates": spell(self.coordinates)}
-        return {**named, "means": self.means, "variances": self.variances}
-
-    @classmethod
-    def from_document(cls, document: Document, reader: Reader, hidden: Variable) -> Self:
-        named = labels_in(document["coordinates"]) if "coordinates" in document else None
-        return cls(reader.array(document["means"]), reader.array(document["variances"]), named)
 
     @property
     def means(self) -> Floats:
@@ -126,122 +150,93 @@ class Gaussian(Parametric):
         """A copy, shaped as given."""
         return self._variances.copy()
 
-    def __repr__(self) -> str:
-        return f"Gaussian(means={self._means.tolist()}, variances={self._variances.tolist()})"
+    @cached_property
+    def _diagonal(self) -> Diagonal:
+        return Diagonal.of(self._centres, self._spreads)
 
-    def read(self, x: Any, marks: Marks) -> Floats:
-        n_dimensions = self._centres.shape[1]
-        if self.coordinates is not None and (columns := coordinates_in(x)) is not None:
-            x = x[[columns[Variable("column", columns).index(name)] for name in self.coordinates]]
-        points = read_points(x, marks)
-        if len(points) and points.shape[1] != n_dimensions:
-            raise InvalidQuestion(
-                f"an observation has {points.shape[1]} coordinates, "
-                f"but the means have {n_dimensions}"
-            )
-        return points.reshape(-1, n_dimensions)
-
-    def log_likelihoods(self, observed: Floats) -> tuple[RowSource, None]:
-        return _Densities(self, observed), None
-
-    def log_densities(self, points: Floats) -> Floats:
-        """T x K log densities of each point's known coordinates."""
-        out = np.zeros((len(points), len(self._centres)))
+    def _fill(self, points: Floats, out: Floats) -> None:
         if not self._is_full:
-            add_densities = add_log_densities.compiled_if_slower_than(
-                2e-5 + 8e-9 * out.size * points.shape[1]
-            )
-            spreads = self._spreads.T.copy()
-            add_densities(
-                points, self._centres.T.copy(), spreads**-0.5, np.log(2 * math.pi * spreads), out
-            )
-            return out
+            self._diagonal.fill(points, out)
+            return
+        out[:] = 0.0
         for rows, known in _patterns(points):
             seen = points[np.ix_(rows, known)]
-            for state, centre in enumerate(self._centres):
-                spread = self._spreads[state]
-                root = np.linalg.cholesky(spread[np.ix_(known, known)])
-                whitened = (seen - centre[known]) @ np.linalg.inv(root).T
-                log_volume = np.log(2 * math.pi * root.diagonal() ** 2).sum()
-                out[rows, state] = -0.5 * (np.einsum("ij,ij->i", whitened, whitened) + log_volume)
-        return out
+            roots = np.linalg.cholesky(self._spreads[:, known][:, :, known])
+            log_volumes = np.log(2 * math.pi * roots.diagonal(0, 1, 2) ** 2).sum(axis=1)
+            whitened = (seen - self._centres[:, None, known]) @ np.linalg.inv(roots).mT
+            out[rows] = -0.5 * (np.einsum("ktd,ktd->tk", whitened, whitened) + log_volumes)
 
     def sample(self, states: Ints, random: np.random.Generator) -> Floats:
         """An observation for each of these state numbers."""
         noise = random.standard_normal((len(states), self._centres.shape[1]))
-        for state, spread in enumerate(self._spreads):
-            noise[states == state] @= (
-                np.linalg.cholesky(spread).T if self._is_full else np.diag(np.sqrt(spread))
-            )
+        if self._is_full:
+            for state, root in enumerate(np.linalg.cholesky(self._spreads)):
+                noise[states == state] @= root.T
+        else:
+            noise *= np.sqrt(self._spreads)[states]
         return (self._centres[states] + noise).reshape(len(states), *self._means.shape[1:])
 
-    def refitter(self, observed: Floats, pseudocount: float) -> Refit:
-        floors = _Floors(observed)
-        return lambda emissions, weights: emissions._refitted(observed, weights, floors)
+    def _better(self, tally: Tally, rules: Rules) -> Emissions:
+        points, weights = tally.observed.values, pooled(tally.weights, rules)
+        moves = "means" not in rules.fixed
+        if self._is_full:
+            counts, centres, scatters = self._full_moments(points, weights, moves)
+        else:
+            counts, centres, scatters = moments(points, weights, self._centres, moves, rules.n_jobs)
+        if "variances" in rules.fixed:
+            return self._with(centres, self._spreads)
+        if self.covariance is not None:
+            axis = int(self.covariance == "spherical")
+            counts, scatters = (each.sum(axis, keepdims=True) for each in (counts, scatters))
+        spreads = np.divide(scatters, counts, out=self._spreads.copy(), where=counts > 0.0)
+        floors: Any = tally.observed.notes.setdefault("floors", _Floors(points))
+        if rules.variance_floor is not None:
+            floors = SimpleNamespace(upper_bounds=(given := self._floors_given(rules)), exact=given)
+        return self._with(centres, self._above(floors, spreads))
 
-    def _refitted(self, observed: Floats, weights: Floats, floors: "_Floors") -> "Gaussian":
-        refit = self._refit_full if self._is_full else self._refit_diagonal
-        centres, spreads = refit(observed, weights, floors)
-        return Gaussian(
-            centres.reshape(self._means.shape),
-            spreads.reshape(self._variances.shape),
-            self.coordinates,
-        )
+    def _above(self, floors: "_Floors", spreads: Floats) -> Floats:
+        """One that starts below the floor is not raised to it, which could lower the likelihood."""
+        if not self._is_full:
+            if (floors.upper_bounds <= spreads).all():
+                return spreads
+            least = floors.exact.max() if self.covariance == "spherical" else floors.exact
+            return np.maximum(spreads, np.minimum(least, self._spreads))
+        for state, scatter in enumerate(spreads):
+            is_wide = _floored(scatter, floors.upper_bounds) is scatter
+            floored = scatter if is_wide else _floored(scatter, floors.exact)
+            spreads[state] = min(floored, self._spreads[state], key=partial(_misfit, scatter))
+        return spreads
 
-    def _refit_diagonal(
-        self, points: Floats, weights: Floats, floors: "_Floors"
-    ) -> tuple[Floats, Floats]:
-        add = add_moments.compiled_if_slower_than(1e-4 + 4e-8 * weights.size * points.shape[1])
-        centres = self._centres.T.copy()
-        # The second pass takes squares about the new means, so that nothing cancels.
-        for _ in range(2):
-            counts, sums, squares = moments = np.zeros((3, *centres.shape))
-            add(points, weights, centres, moments)
-            centres += np.divide(sums, counts, out=np.zeros_like(sums), where=counts > 0.0)
-        spreads = np.divide(squares, counts, out=self._spreads.T.copy(), where=counts > 0.0)
-        if (floors.upper_bounds <= spreads.T).all():
-            return centres.T, spreads.T
-        # One that starts below the floor is not raised to it, which could lower the likelihood.
-        return centres.T, np.maximum(spreads.T, np.minimum(floors.exact, self._spreads))
-
-    def _refit_full(
-        self, points: Floats, weights: Floats, floors: "_Floors"
-    ) -> tuple[Floats, Floats]:
-        centres = self._centres.copy()
-        spreads = self._spreads.copy()
-        patterns = list(_patterns(points))
-        for state, weight in enumerate(weights.T * ~np.isnan(points).all(axis=1)):
-            if weight.sum() == 0.0:
-                continue
+    def _full_moments(
+        self, points: Floats, weights: Floats, moves: bool
+    ) -> tuple[Floats, Floats, Floats]:
+        """Each state's weight, its mean, and its weighted scatter about that."""
+        weights = weights.T * ~np.isnan(points).all(axis=1)
+        counts, patterns = weights.sum(axis=1), list(_patterns(points))
+        centres, scatters = self._centres.copy(), np.zeros(self._spreads.shape)
+        for state in counts.nonzero()[0]:
             # A missing coordinate counts as its expectation given the known ones, with its
             # uncertainty.
+            weight, spread = weights[state], self._spreads[state]
             filled = np.nan_to_num(points - centres[state])
-            spread = spreads[state]
-            uncertainty = np.zeros(spreads.shape[1:])
             for rows, known in patterns:
                 if not known.all():
                     gain = np.linalg.solve(spread[np.ix_(known, known)], spread[known])
                     filled[rows] = filled[np.ix_(rows, known)] @ gain
-                    uncertainty += weight[rows].sum() * (spread - spread[:, known] @ gain)
-            shift = weight @ filled / weight.sum()
+                    scatters[state] += weight[rows].sum() * (spread - spread[:, known] @ gain)
+            shift = weight @ filled / counts[state] * moves
             filled -= shift
             centres[state] += shift
-            scatter = ((filled.T * weight) @ filled + uncertainty) / weight.sum()
-            is_wide = _floored(scatter, floors.upper_bounds) is scatter
-            floored = scatter if is_wide else _floored(scatter, floors.exact)
-            spreads[state] = min(floored, spread, key=partial(_misfit, scatter))
-        return centres, spreads
+            scatters[state] += (filled.T * weight) @ filled
+        return counts[:, None, None], centres, scatters
 
 
-@dataclass(frozen=True)
-class _Densities:
-    """Computes rows when asked, so that a long sequence need not hold them all."""
-
-    emissions: Gaussian
-    points: Floats
-
-    def __getitem__(self, rows: slice, /) -> Floats:
-        return self.emissions.log_densities(self.points[rows])
+def checked_covariance(kind: str | None) -> str | None:
+    if kind is not None and str(kind).lower().replace("diagonal", "diag") not in _COVARIANCES:
+        raise InvalidQuestion(
+            f"covariance is one of {listing(_COVARIANCES.values())}, not {kind!r}"
+        )
+    return kind and _COVARIANCES[kind.lower().replace("diagonal", "diag")]
 
 
 class _Floors:

@@ -42,6 +42,13 @@ def read_points(x: Any, marks: Marks) -> Floats:
     return points[:, None] if points.ndim == 1 else points
 
 
+def point_shape(x: Any, points: Floats) -> tuple[int, ...]:
+    """Of one observation, as it was given."""
+    is_listed = isinstance(x, list | tuple)
+    is_scalar = all(np.ndim(each) == 0 for each in x[:99]) if is_listed else np.ndim(x) == 1
+    return () if is_scalar and points.shape[1] == 1 else points.shape[1:]
+
+
 def spread_out(points: Floats, k: int, random: np.random.Generator) -> tuple[Floats, Floats]:
     """Means at observations, each far from those before it (as in k-means++), and variances.
 

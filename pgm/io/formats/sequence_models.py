@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from pgm.chains import constraints
-from pgm.chains.emissions import KINDS
 from pgm.chains.hmm import HMM
-from pgm.chains.stored_hmm import hmm_arguments, hmm_document
+from pgm.chains.stored_hmm import hmm_document, read_hmm
 from pgm.documents import Document, Reader, check_keys, labels_in, plain
-from pgm.errors import FormatError, InvalidModel
+from pgm.errors import InvalidModel
 from pgm.taggers.hmm_tagger import HMMTagger
 from pgm.taggers.loglinear import CRF
 from pgm.taggers.memm import MEMM
@@ -26,8 +25,6 @@ _NOT_SAVED = ("max_memory", "n_jobs", "executor", "verbose", "template")
 
 def as_document(model: HMM | Tagger) -> Document:
     if isinstance(model, HMM):
-        if type(model.emitter) not in KINDS.values():
-            raise FormatError("this HMM's emissions are a function, and a model file holds no code")
         return hmm_document(model, plain)
     parameters = {name: _parameter(getattr(model, name)) for name in _saved(TAGGERS[model.kind])}
     return model.learnt_document(plain, column=model.column, parameters=parameters)
@@ -48,7 +45,7 @@ def _parameter(value: Any) -> Any:
 def read_sequence_model(document: Document, reader: Reader) -> HMM | Tagger:
     with reader.at(f"in the {document['kind']}"):
         if document["kind"] == "hmm":
-            return HMM(**hmm_arguments(document, reader))
+            return read_hmm(object.__new__(HMM), document, reader)
         kind = TAGGERS[document["kind"]]
         tagger = kind(**_parameters_in(document, kind))
         tagger.learn_from(document, reader)

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgm.chains.chain import chain_of, impossible_sequence
+from pgm.chains.chain import chain_of
 from pgm.chains.constraints import Constraints
 from pgm.chains.scores import Scores
+from pgm.chains.sequences import impossible_sequence
 from pgm.errors import InvalidQuestion
 from pgm.factors.checks import as_floats
 from pgm.factors.coding import encode_sequence

@@ -1,0 +1,1 @@
+"""Chains whose labels each cover a stretch of positions."""
