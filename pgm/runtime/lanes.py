@@ -57,6 +57,11 @@ def power_of_two(exponents: Lanes) -> Lanes:
     return ((exponents + BIAS_IN_LOW_BITS).view(np.int64) << 52).view(np.float64)
 
 
+def exponent_of(values: Lanes) -> Lanes:
+    """The floor of the binary logarithm, for normal numbers above zero."""
+    return (values.view(np.int64) >> 52) - 1023.0
+
+
 def lane(lanes: Lanes, position: int) -> float:
     return float(lanes[position])
 

@@ -17,6 +17,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from pgm.runtime import lanes
 
 _VECTOR = ir.VectorType(ir.DoubleType(), lanes.WIDTH)
+_WORDS = ir.VectorType(ir.IntType(64), lanes.WIDTH)
 _INDEX = ir.IntType(32)
 
 
@@ -114,11 +115,17 @@ def _min_above(builder: Any, least: Any, a: Any, level: Any) -> Any:
 
 @_implement(lanes.power_of_two, _LANES, _LANES)
 def _power_of_two(builder: Any, exponents: Any) -> Any:
-    words = ir.VectorType(ir.IntType(64), lanes.WIDTH)
     biased = builder.fadd(exponents, _VECTOR([lanes.BIAS_IN_LOW_BITS] * lanes.WIDTH))
     return builder.bitcast(
-        builder.shl(builder.bitcast(biased, words), words([52] * lanes.WIDTH)), _VECTOR
+        builder.shl(builder.bitcast(biased, _WORDS), _WORDS([52] * lanes.WIDTH)), _VECTOR
     )
+
+
+@_implement(lanes.exponent_of, _LANES, _LANES)
+def _exponent_of(builder: Any, values: Any) -> Any:
+    biased = builder.lshr(builder.bitcast(values, _WORDS), _WORDS([52] * lanes.WIDTH))
+    narrow = builder.trunc(biased, ir.VectorType(_INDEX, lanes.WIDTH))
+    return builder.fsub(builder.sitofp(narrow, _VECTOR), _VECTOR([1023.0] * lanes.WIDTH))
 
 
 @_implement(lanes.lane, types.float64, _LANES, types.int64)

@@ -10,6 +10,7 @@ from pgm.runtime.jit import helper
 from pgm.runtime.lanes import (
     WIDTH,
     Lanes,
+    exponent_of,
     if_above,
     lane,
     load,
@@ -23,6 +24,8 @@ from pgm.runtime.ragged import Floats
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves no bit for a fraction
 _LOG_TWO, _REST_OF_LOG_TWO = 0.693145751953125, 1.4286068203094173e-06
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_OF_ARTANH = tuple(2 / power for power in range(21, 0, -2))
+_ROOT_TWO = math.sqrt(2.0)
 _LEAST_NORMAL_LOG = -708.0
 
 
@@ -78,6 +81,17 @@ def exponential(logs: Lanes) -> Lanes:
         total = total * rest + _TAYLOR[power]
     weights: Lanes = if_above(logs, _LEAST_NORMAL_LOG, total * power_of_two(twos), 0.0)
     return weights
+
+
+@helper(inline=True)
+def logarithm(values: Lanes) -> Lanes:
+    """Of numbers from 1e-300 to 1e300, within a few roundings."""
+    twos = exponent_of(values * _ROOT_TWO)
+    near_one = values * power_of_two(0.0 - twos)
+    ratio, total = (near_one - 1.0) / (near_one + 1.0), splat(_OF_ARTANH[0])
+    for power in range(1, len(_OF_ARTANH)):
+        total = total * (ratio * ratio) + _OF_ARTANH[power]
+    return twos * _LOG_TWO + (total * ratio + twos * _REST_OF_LOG_TWO)
 
 
 def _take_logs(values: Floats) -> None:

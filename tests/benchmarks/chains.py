@@ -51,7 +51,7 @@ def both_models(k, emissions, shape="dense"):
     }[emissions]
     if emissions == "mixture":  # which would run k-means, and then not use it
         peer._init = lambda *_, **__: (
-            peer._check_n_features(_[0]),
+            peer._check_and_set_n_features(_[0]),
             peer._init_covar_priors(),
             peer._fix_priors_shape(),
         )

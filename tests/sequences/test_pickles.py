@@ -56,7 +56,7 @@ def test_a_pickle_holds_what_a_file_cannot():
     hmm = pgm.HMM([0.5, 0.5], moves, log_likelihoods, states=list(Mood), missing=-1, n_jobs=1)
     loaded = pickle.loads(pickle.dumps(hmm))
     assert loaded.argmax([0, -1, 5]) == hmm.argmax([0, -1, 5])
-    assert loaded.options == hmm.options
+    assert (loaded.missing, loaded.settings) == (hmm.missing, hmm.settings)
 
     tagger = pgm.CRF(n_jobs=1).fit([["up", "down"]], [list(Mood)])
     tagger.note = "kept"

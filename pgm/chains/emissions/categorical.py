@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgm.chains.emissions.kind import Emissions, Rules, pooled
-from pgm.chains.emissions.observed import Observed, Tally, number_type
+from pgm.chains.emissions.observed import LONGEST_WIDE, Observed, Tally, number_type
 from pgm.documents import Document, Reader, Spelling, check_keys, labels_in
 from pgm.engine.chain.chain_run import RowSource
 from pgm.errors import InvalidQuestion, listing
@@ -21,7 +21,7 @@ from pgm.models.conditional import from_counts, rescaled_rows
 from pgm.runtime.ragged import Floats, Ints
 
 END_TO_END = "lay sequences end to end, with lengths="
-_SHORTEST_IN_PIECES, _PIECE = 2**12, 2**20
+_SHORTEST_TEXT_IN_PIECES, _PIECE = 2**12, 2**20
 
 
 class Categorical(Emissions):
@@ -122,10 +122,11 @@ class Categorical(Emissions):
 
 def _encoded(symbols: Variable, x: Any, marks: Marks) -> NDArray[Any]:
     """A genome is read in pieces, into narrow integers."""
+    shortest = _SHORTEST_TEXT_IN_PIECES if isinstance(x, str | bytes) else LONGEST_WIDE
     if (
         not isinstance(x, str | bytes | list | np.ndarray)
         or not np.iterable(x)
-        or len(x) < _SHORTEST_IN_PIECES
+        or len(x) < shortest
     ):
         return encode_sequence(symbols, x, "the observations", marks)
     numbers = np.empty(len(x), number_type(len(x), symbols.size))

@@ -247,8 +247,12 @@ class _Floors:
 
     @cached_property
     def upper_bounds(self) -> Floats:
-        spans = np.array([np.fmax.reduce(each) - np.fmin.reduce(each) for each in self._points.T])
-        return _SHARE_OF_VARIANCE * np.where(spans > 1e-100, spans**2, 1.0)
+        top, bottom = (
+            each.reduce(self._points, None, initial=np.nan) for each in (np.fmax, np.fmin)
+        )
+        return np.full(
+            self._points.shape[1], _SHARE_OF_VARIANCE * np.fmax((top - bottom) ** 2, 1.0)
+        )
 
     @cached_property
     def exact(self) -> Floats:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pgm.factors.coding import Marks
 from pgm.runtime.jit import kernel
 from pgm.runtime.ragged import Bools, FloatRows, Floats, Ints
+from pgm.runtime.spare import empty_floats
 from pgm.runtime.threads import map_in_threads
 
 LONGEST_WIDE = 2**22  # a longer sequence is held in narrow integers
@@ -82,7 +83,7 @@ class Computed:
 
     def __getitem__(self, rows: slice, /) -> Floats:
         values = self._values[rows]
-        out = np.empty((len(values), self._width))
+        out = empty_floats(len(values) * self._width).reshape(-1, self._width)
         map_in_threads(
             lambda own: self._fill(values[own], out[own]), pieces_of(*out.shape), self._n_jobs
         )

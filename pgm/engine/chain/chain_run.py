@@ -44,6 +44,7 @@ from pgm.engine.k_best import best_first
 from pgm.engine.semirings import LOG_MAX, PLAIN_SUM
 from pgm.runtime.jit import Kernel, foresee, pays
 from pgm.runtime.ragged import Floats, Ints, Ragged, ints
+from pgm.runtime.spare import empty_floats
 from pgm.runtime.threads import map_in_threads
 from pgm.tuning import TUNING
 
@@ -212,9 +213,9 @@ class ChainRun:
     def _messages(self, n_rows: int, maximise: bool, with_scales: bool = False) -> Messages:
         n_scaled = 0 if maximise else n_rows
         return Messages(
-            np.empty(n_rows * self.n_states),
+            empty_floats(n_rows * self.n_states),
             np.empty(n_scaled, np.bool_),
-            np.empty(n_scaled),
+            empty_floats(n_scaled),
             np.empty(n_scaled * with_scales),
         )
 
@@ -324,7 +325,9 @@ class ChainRun:
             mode = OWN_TABLES
         else:
             mode = BY_SEQUENCE if by_sequence else SHARED_TABLES
-        marginals = np.empty((self.n_positions, self.layout.n_labels))
+        marginals = empty_floats(self.n_positions * self.layout.n_labels).reshape(
+            -1, self.layout.n_labels
+        )
         meeting = meeting._replace(mode=mode)
         windows, pieces = self._window_pieces(mode)
         run = self._way(meet, meet_side_by_side)

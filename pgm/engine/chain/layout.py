@@ -13,6 +13,7 @@ import numpy as np
 from pgm.runtime.jit import helper, kernel
 from pgm.runtime.lanes import WIDTH, rest
 from pgm.runtime.ragged import Bools, Floats, Ints, first_above
+from pgm.runtime.spare import empty_floats
 from pgm.runtime.threads import map_in_threads
 
 FORWARD, BACKWARD = range(2)
@@ -141,7 +142,7 @@ def only_logs(logs: Floats) -> ScoreRows:
 
 
 def with_plain(logs: Floats, length: int, n_rows: int, n_jobs: int | None = 1) -> ScoreRows:
-    rows = ScoreRows(logs, np.empty(len(logs)), np.empty(n_rows), np.empty(n_rows))
+    rows = ScoreRows(logs, *map(empty_floats, (len(logs), n_rows, n_rows)))
     rows.plain[n_rows * length :] = 0.0
     shift = shift_rows.compiled_if_slower_than(1e-5 + 1e-8 * len(logs) + 1e-7 * n_rows)
     rows_per_piece = max(1, _ENTRIES_PER_PIECE // length)

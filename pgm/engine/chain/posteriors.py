@@ -91,7 +91,7 @@ def _each_position(
             out[:] = 0.0
             continue
         total = _labels(meeting, position, share, out, after)
-        if total == 0.0:
+        if total == 0.0 and not _labels_beside_logs(meeting, position, share, out, by_state):
             _labels_on_logs(meeting, position, share, out, by_state)
         if mode == NO_WINDOWS or position == layout.starts[sequence]:
             continue
@@ -233,9 +233,37 @@ def _as_weights(logs: Floats) -> float:
         top = max(top, logs[position])
     for position in range(len(logs)):
         gap = logs[position] - top
-        logs[position] = 0.0 if gap < LOG_UNDERFLOW else math.exp(gap)
+        logs[position] = 0.0 if gap < LOG_UNDERFLOW else 1.0 if gap == 0.0 else math.exp(gap)
         total += logs[position]
     return total
+
+
+@helper(inline=True)
+def _labels_beside_logs(
+    meeting: Meeting, position: int, share: float, out: Floats, by_state: Floats
+) -> bool:
+    """Mostly, a message that is plain can stay so. Say whether that lost nothing."""
+    ahead, behind, n = meeting.ahead, meeting.behind, meeting.sweep.layout.n_labels
+    if meeting.sweep.layout.n_middles > 1:
+        return False
+    forward, backward = part(ahead.values, position * n, n), part(behind.values, position * n, n)
+    unary = part(meeting.sweep.unary.rows.logs, row_at(meeting.sweep.unary, position) * n, n)
+    is_ahead, is_behind = ahead.in_logs[position], behind.in_logs[position]
+    for label in range(n):
+        out[label] = (forward[label] if is_ahead else 0.0) + unary[label]
+        out[label] += backward[label] if is_behind else 0.0
+    _as_weights(part(out, 0, n))
+    total = 0.0
+    for label in range(n):
+        out[label] *= (1.0 if is_ahead else forward[label]) * (
+            1.0 if is_behind else backward[label]
+        )
+        total += out[label]
+    if not total >= SAFE_TOTAL:
+        return False
+    for label in range(n):
+        by_state[label] = out[label] = out[label] * (share / total)
+    return True
 
 
 @helper()
@@ -257,7 +285,7 @@ def _labels_on_logs(
             out[label] = by_state[older + label] + (out[label] if older else 0.0)
 
 
-@helper()
+@helper(inline=True)
 def _window_on_logs(
     meeting: Meeting, position: int, table: int, by_state: Floats, window: Floats, terms: Floats
 ) -> None:

@@ -6,8 +6,9 @@ Forward under sum-product this is the forward algorithm, under max-product Viter
 tables transposed the backward algorithm.
 
 Sums run on plain numbers. A step stands if no product could have underflowed, or if every entry of
-its result is too large to have felt that; otherwise it is done again on logs. A sparse table
-changes only which terms a step visits.
+its result is too large to have felt that; otherwise it is done again on logs. A message that
+stays in logs takes its plain steps under a gauge. A sparse table changes only which terms a step
+visits.
 """
 
 import math
@@ -16,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm.engine.chain.edges import Step, log_sum, times_edges
+from pgm.engine.chain.gauge import GREATEST_ENTRY, LEAST_ENTRY, gauge_table, to_logs
 from pgm.engine.chain.layout import (
     FORWARD,
     Layout,
@@ -53,6 +55,7 @@ from pgm.runtime.ragged import Floats, Ragged
 from pgm.runtime.vectors import extremes
 
 _MOST_IN_REGISTERS = 100
+_WORTH_A_GAUGE, _LONGEST_WAIT = 4, 64  # steps
 
 
 class Sweep(NamedTuple):
@@ -88,7 +91,7 @@ class _Vectors(NamedTuple):
     message: Floats
     weighted: Floats  # the message times its unary scores
     result: Floats
-    terms: Floats  # of one sum of logs
+    terms: Floats  # of one sum of logs; or a gauge
 
 
 @variants(for_each_unrolling(3.4, 2.7), allocates=True)
@@ -108,7 +111,10 @@ def max_sweep(n_labels: int, sweep: Sweep, stretch: Stretch, out: Messages, tota
 
 @helper(inline=True, allocates=True)
 def _sweep(semiring: int, sweep: Sweep, stretch: Stretch, out: Messages, totals: Floats) -> None:
-    scratch = np.empty(4 * (sweep.layout.n_labels * sweep.layout.n_middles + WIDTH))
+    layout = sweep.layout
+    may_gauge = semiring == PLAIN_SUM and layout.order == 1 and not len(layout.own_tables)
+    room = 4 * (layout.n_labels * layout.n_middles + WIDTH)
+    scratch = np.empty(room + may_gauge * len(sweep.tables.logs))
     starts = sweep.layout.starts
     sequence = sequence_at(sweep.layout, stretch.first)
     while starts[sequence] < stretch.last:
@@ -130,12 +136,21 @@ def _one_sequence(
 
     carried = stretch.carried if low > begin else part(stretch.carried, 0, 0)
     shift, in_logs = _open(semiring, sweep.ends, near, carried, message)
-    log_scale = 0.0
-    for count in range(high - low):
+    gauged, log_scale = rest(scratch, 4 * len(vectors.terms)), 0.0
+    count, next_gauge, wait = 0, 1, 1
+    while True:
         position = low + count if is_forward else high - 1 - count
         slot = position - sweep.unary.first if len(out.values) > len(message) else 0
         log_scale += shift
         _record(semiring, message, in_logs, shift, log_scale, out, slot)
+        if semiring == PLAIN_SUM and in_logs and len(gauged) and count >= next_gauge:
+            n_steps, log_scale = _gauged_steps(
+                sweep, position, high - low - 1 - count, vectors, gauged, out, log_scale
+            )
+            wait = 1 if n_steps >= _WORTH_A_GAUGE else min(2 * wait, _LONGEST_WAIT)
+            count += n_steps
+            position, next_gauge = position + (n_steps if is_forward else -n_steps), count + wait
+            slot = position - sweep.unary.first if len(out.values) > len(message) else 0
         row = row_at(sweep.unary, position)
         if count == high - low - 1:
             if high == end:
@@ -149,7 +164,48 @@ def _one_sequence(
             log_scale += tops
             recorded = part(out.values, slot * len(message), len(message))
             shift, in_logs = _safe_sum_step(sweep, row, table, vectors, in_logs, recorded, tops)
+        count += 1
     return log_scale
+
+
+@helper(inline=True)
+def _gauged_steps(
+    sweep: Sweep,
+    position: int,
+    most: int,
+    vectors: _Vectors,
+    table: Floats,
+    out: Messages,
+    log_scale: float,
+) -> tuple[int, float]:
+    """From one recorded log message to another. Return the number of steps, and the log scale."""
+    message, n = vectors.message, len(vectors.message)
+    gauge, keeps_all = part(vectors.terms, 0, n), len(out.values) > n
+    if most < _WORTH_A_GAUGE or not gauge_table(sweep.tables.logs, sweep.edges, message, table):
+        return 0, log_scale
+    tables = ScoreRows(sweep.tables.logs, table, sweep.tables.tops, sweep.tables.floors)
+    gauged = Sweep(sweep.layout, sweep.direction, tables, sweep.ends, sweep.unary, sweep.edges)
+    for state in range(n):
+        gauge[state], message[state] = message[state], 1.0
+    step, n_steps = 1 if sweep.direction == FORWARD else -1, 0
+    first = position - sweep.unary.first if keeps_all else 0
+    while n_steps < most:
+        row = row_at(sweep.unary, position + step * n_steps)
+        _step(PLAIN_SUM, gauged, row, 0, vectors)
+        least = greatest = 1.0
+        for state in range(n):
+            # A state without weight has none to pass on, whatever its entry.
+            message[state] = message[state] if gauge[state] > -math.inf else 1.0
+            least, greatest = min(least, message[state]), max(greatest, message[state])
+        if least < LEAST_ENTRY or greatest > GREATEST_ENTRY:
+            break
+        n_steps, log_scale = n_steps + 1, log_scale + sweep.unary.rows.tops[row]
+        _record(PLAIN_SUM, message, True, 0.0, log_scale, out, first + step * n_steps * keeps_all)
+    last, n_recorded = first + step * n_steps * keeps_all, n_steps if keeps_all else min(n_steps, 1)
+    to_logs(part(out.values, (last - (n_recorded - 1) * (step > 0)) * n, n_recorded * n), gauge)
+    for state in range(n):
+        message[state] = out.values[last * n + state]
+    return n_steps, log_scale
 
 
 @helper(inline=True)
