@@ -18,7 +18,6 @@ from pgm.io.files import load
 from pgm.taggers.attributes.features import LISTED
 from pgm.taggers.attributes.templates import Template
 from pgm.taggers.tagger import Tagger
-from pgm.taggers.weights import Weights
 
 
 def add_reading(parser: ArgumentParser) -> None:
@@ -73,7 +72,7 @@ def load_tagger(path: str) -> Tagger:
 def for_tagging(
     tagger: Tagger, path: str, arguments: Namespace
 ) -> Iterator[tuple[CorpusFormat, list[Sentence], list[list[Any]]]]:
-    features = tagger.learnt.features if isinstance(tagger.learnt, Weights) else None
+    features = getattr(getattr(tagger.learnt, "tokens", tagger.learnt), "features", None)
     is_listed = features is not None and features.kind == LISTED
     kind = arguments.format or ("crfsuite" if is_listed else None)
     for form, sentences in read_batches(path, kind, arguments.encoding):

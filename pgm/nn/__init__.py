@@ -10,5 +10,6 @@ extra("torch", "pgm.nn", "torch")
 from pgm.nn import functional  # noqa: E402
 from pgm.nn.factor_graphs import log_partition  # noqa: E402
 from pgm.nn.layer import CRF  # noqa: E402
+from pgm.nn.semi import SemiCRF  # noqa: E402
 
-__all__ = ["CRF", "functional", "log_partition"]
+__all__ = ["CRF", "SemiCRF", "functional", "log_partition"]

@@ -1,6 +1,6 @@
 """The CRF layer."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -91,10 +91,6 @@ class CRF(nn.Module):
         For partly known labels, `tags` is a Boolean tensor, shaped as `emissions`, of those
         allowed. `reduction` is "none", "sum", "mean" over rows, or "token_mean".
         """
-        if reduction not in _REDUCTIONS:
-            raise InvalidQuestion(
-                f"invalid reduction: {reduction!r}; there are {listing(_REDUCTIONS)}"
-            )
         emissions, transitions, mask, start, end = self._arguments(emissions, mask)
         tags = self._turned(tags)
         each = functional.log_likelihood(emissions, transitions, tags, mask, start, end)
@@ -107,12 +103,12 @@ class CRF(nn.Module):
             raise InvalidQuestion(
                 f"the tags of row {int(each.isneginf().nonzero()[0])} break the constraints"
             )
-        if reduction != "token_mean":
-            return (
-                each if reduction == "none" else each.sum() if reduction == "sum" else each.mean()
-            )
-        is_on = tags.long() != IGNORE if tags.dim() == 2 else tags.new_ones(tags.shape[:2])
-        return each.sum() / (is_on if mask is None else is_on & mask.bool()).sum().clamp(min=1)
+
+        def n_tokens() -> Tensor:
+            is_on = tags.long() != IGNORE if tags.dim() == 2 else tags.new_ones(tags.shape[:2])
+            return (is_on if mask is None else is_on & mask.bool()).sum().clamp(min=1)
+
+        return reduced(each, reduction, n_tokens)
 
     def decode(self, emissions: Tensor, mask: Tensor | None = None) -> list[list[int]]:
         """The Viterbi tags of each row's positions that are on."""
@@ -209,3 +205,11 @@ class CRF(nn.Module):
 
     def _turned(self, tensor: Tensor) -> Tensor:
         return tensor if self.batch_first or tensor.dim() < 2 else tensor.transpose(0, 1)
+
+
+def reduced(each: Tensor, reduction: str, n_tokens: Callable[[], Any]) -> Tensor:
+    if reduction not in _REDUCTIONS:
+        raise InvalidQuestion(f"invalid reduction: {reduction!r}; there are {listing(_REDUCTIONS)}")
+    if reduction == "token_mean":
+        return torch.div(each.sum(), n_tokens())
+    return each if reduction == "none" else each.sum() if reduction == "sum" else each.mean()

@@ -23,7 +23,7 @@ from pgm.runtime.ragged import Floats
 
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves no bit for a fraction
 _LOG_TWO, _REST_OF_LOG_TWO = 0.693145751953125, 1.4286068203094173e-06
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(13))
 _OF_ARTANH = tuple(2 / power for power in range(21, 0, -2))
 _ROOT_TWO = math.sqrt(2.0)
 _LEAST_NORMAL_LOG = -708.0
@@ -76,9 +76,14 @@ def exponentiate(values: Floats) -> None:
 def exponential(logs: Lanes) -> Lanes:
     """Of numbers up to zero, within two roundings. Below 1e-307, and for NaN, it is zero."""
     twos = logs * (1.0 / (_LOG_TWO + _REST_OF_LOG_TWO)) + _ROUNDER - _ROUNDER
-    rest, total = logs - twos * _LOG_TWO - twos * _REST_OF_LOG_TWO, splat(_TAYLOR[0])
-    for power in range(1, len(_TAYLOR)):
-        total = total * rest + _TAYLOR[power]
+    r, c = logs - twos * _LOG_TWO - twos * _REST_OF_LOG_TWO, _TAYLOR
+    # In groups, which a processor works on side by side.
+    r2 = r * r
+    r4 = r2 * r2
+    low = (c[1] * r + c[2] * r2) + r2 * (c[3] * r + c[4] * r2)
+    middle = (c[5] * r + c[6] * r2) + r2 * (c[7] * r + c[8] * r2)
+    high = (c[9] * r + c[10] * r2) + r2 * (c[11] * r + c[12] * r2)
+    total = 1.0 + (low + r4 * (middle + r4 * high))
     weights: Lanes = if_above(logs, _LEAST_NORMAL_LOG, total * power_of_two(twos), 0.0)
     return weights
 
@@ -158,7 +163,7 @@ def maximum(values: Floats) -> float:
     return top
 
 
-@helper(uncompiled=lambda values: int(values.argmax()))
+@helper(inline=True, uncompiled=lambda values: int(values.argmax()))
 def greatest(values: Floats) -> int:
     """The position of the first greatest value."""
     best, top = 0, values[0]

@@ -1,6 +1,7 @@
 """The CRF, and all that it shares with the MEMM."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,14 +14,17 @@ from pgm.errors import InvalidModel, InvalidQuestion
 from pgm.factors.variable import Variable
 from pgm.limits import Memory
 from pgm.results import FitReport
-from pgm.runtime.ragged import Bools
+from pgm.runtime.ragged import Bools, Ints
 from pgm.taggers.attributes.features import Features, Sentences
 from pgm.taggers.attributes.templates import read_template
 from pgm.taggers.groups import EDGES, PAIRS, STATES, TRIPLES, entries_per_token, split
+from pgm.taggers.semi.attributes import SegmentFeatures, SegmentReader
+from pgm.taggers.semi.training import fit_segments
+from pgm.taggers.semi.weights import LONGEST_SEGMENT, EntityChain, SegmentWeights, segment_run
 from pgm.taggers.tagger import TAGGER_KEYS, Corpus, Scorer, Tagger
 from pgm.taggers.training.descent import Training, step_scales
 from pgm.taggers.training.gold import read_examples
-from pgm.taggers.training.likelihood import Loss, Problem
+from pgm.taggers.training.likelihood import Loss, Problem, Shard
 from pgm.taggers.training.selection import Selection
 from pgm.taggers.weights import Weights
 
@@ -28,12 +32,20 @@ _USUAL_ITERATIONS = 50
 
 
 class LogLinear(Tagger):
+    # A tagger that 0.1 pickled lacks these.
+    max_segment: int | None = None
+    word_lists: Any = None
+    segment_features: Any = None
+
     def __init__(
         self,
         c1: float = 0.0,
         c2: float = 1.0,
         markov_order: int = 1,
         *,
+        max_segment: int | None = None,
+        word_lists: Mapping[str, Iterable[str]] | None = None,
+        segment_features: SegmentFeatures | None = None,
         template: FilePath | None = None,
         transition_attributes: str | Iterable[str] = (),
         all_possible_states: bool = False,
@@ -52,6 +64,11 @@ class LogLinear(Tagger):
         executor: Any = None,
     ) -> None:
         self.c1, self.c2, self.markov_order = c1, c2, markov_order
+        self.max_segment, self.word_lists, self.segment_features = (
+            max_segment,
+            word_lists,
+            segment_features,
+        )
         self.template = template
         self.transition_attributes = transition_attributes
         self.min_freq = min_freq
@@ -83,13 +100,23 @@ class LogLinear(Tagger):
             checked_amount(self.min_freq, "min_freq"),
             self._limits,
         )
+        if self._has_segments(features):
+            reader = SegmentReader(self.word_lists, self.segment_features, features.kind)
+            others = self.max_segment or 1, selection, training, checked_executor(self.executor)
+            self.learnt = fit_segments(sentences, features, found, gold, reader, *others)
+            return self
         keys, counts, squares = selection.weights(found, *self._roles(features), gold)
         problem = self._as_trained(Problem(keys, self.markov_order, found, gold, legal))
-        loss = Loss(problem, self._limits, training.n_jobs, checked_executor(self.executor))
+        loss = Loss(
+            partial(Shard, problem, self._limits),
+            gold.starts,
+            training.n_jobs,
+            checked_executor(self.executor),
+        )
         start = np.zeros(len(counts))
         del found, problem
         if self.warm_start and self.__sklearn_is_fitted__():
-            start = self.learnt.carried_over(gold.labels, features, keys)
+            start = self._of_tokens.carried_over(gold.labels, features, keys)
         loss.foresee(min(training.max_iterations, _USUAL_ITERATIONS))
         weights, report = training.run(loss, start, step_scales(counts, squares))
         values = split(weights, list(map(len, keys)))
@@ -99,9 +126,53 @@ class LogLinear(Tagger):
         self.learnt = learnt.without_zeros()
         return self
 
-    def _read_learnt(self, document: Document, reader: Reader, labels: Variable) -> Weights:
-        check_keys(document, [*TAGGER_KEYS, *Weights.document_keys])
-        return Weights.from_document(document, reader, labels)
+    def _read_learnt(self, document: Document, reader: Reader, labels: Variable) -> Any:
+        kind = SegmentWeights if "max_segment" in document else Weights
+        check_keys(document, [*TAGGER_KEYS, *kind.document_keys])
+        return kind.from_document(document, reader, labels)
+
+    def _has_segments(self, features: Features) -> bool:
+        if self.max_segment is None:
+            if self.word_lists is not None or self.segment_features is not None:
+                raise InvalidQuestion("word_lists and segment_features need max_segment")
+            return False
+        if not 1 <= checked_count(self.max_segment, "max_segment") <= LONGEST_SEGMENT:
+            raise InvalidQuestion(f"max_segment must be from 1 to {LONGEST_SEGMENT:,}")
+        misfits = {
+            "an MEMM": self.kind != "crf",
+            "another markov_order": self.markov_order != 1,
+            "attributes of transitions": self._roles(features)[1].any(),
+            "constraints other than a scheme": not isinstance(self.constraints, str | None),
+            "warm_start": self.warm_start,
+        }
+        if found := [name for name, is_there in misfits.items() if is_there]:
+            raise InvalidQuestion(f"max_segment does not go with {found[0]}")
+        return True
+
+    def _chains(self, sentences: Sentences) -> tuple[Callable[[Ints, bool, int | None], Any], int]:
+        if not isinstance(model := self.learnt, SegmentWeights):
+            return super()._chains(sentences)
+        roles, read_tokens = model.roles, model.tokens.features.reader(sentences)
+        reader = SegmentReader(self.word_lists, self.segment_features, model.tokens.features.kind)
+        number = model.segments.features.vocabulary.find
+
+        def chain_for(starts: Ints, is_batch: bool, n_jobs: int | None) -> EntityChain:
+            found = reader.read_all(sentences, starts[0], starts[-1], roles.max_length, number)
+            scores = model.tokens.tables(read_tokens(starts))[0], *model.segments.tables(found)
+            run = segment_run(roles, *scores, starts - starts[0], checked_jobs(n_jobs))
+            return EntityChain(roles, run, is_batch, self.max_memory)
+
+        return chain_for, roles.allowed.size
+
+    @property
+    def _of_tokens(self) -> Weights:
+        weights: Weights = getattr(self.learnt, "tokens", self.learnt)
+        return weights
+
+    @property
+    def _of_steps(self) -> Weights:
+        weights: Weights = getattr(self.learnt, "segments", self.learnt)
+        return weights
 
     def __sklearn_clone__(self) -> Self:
         """An executor cannot be copied, and no parameter is ever changed in place."""
@@ -176,8 +247,7 @@ class LogLinear(Tagger):
     @property
     def report_(self) -> FitReport:
         """The objective after each iteration as `history`, and whether training `converged`."""
-        report: FitReport = self.learnt.report
-        return report
+        return self._of_tokens.report
 
     @property
     def objective_(self) -> float:
@@ -187,34 +257,38 @@ class LogLinear(Tagger):
     @property
     def n_weights_(self) -> int:
         """How many weights were trained. Those that came out as zero are not kept."""
-        return int(self.learnt.n_trained)
+        return int(self._of_tokens.n_trained)
 
     @property
     def size_(self) -> int:
         """About how many bytes the saved model takes."""
-        return int(
-            16 * sum(map(len, self.learnt.keys)) + len(self.learnt.features.vocabulary.names.text)
-        )
+        weights = self._of_tokens
+        return 16 * sum(map(len, weights.keys)) + len(weights.features.vocabulary.names.text)
 
     @property
     def attributes_(self) -> list[str]:
         """The names of the attributes that have a weight."""
-        return list(self.learnt.features.attributes)
+        return list(self._of_tokens.features.attributes)
 
     @property
     def state_features_(self) -> dict[tuple[Any, ...], float]:
         """(attribute, label) -> weight."""
-        return dict(self.learnt.named(STATES))
+        return dict(self._of_tokens.named(STATES))
+
+    @property
+    def segment_features_(self) -> dict[tuple[Any, ...], float]:
+        """(attribute, segment's label) -> weight, with `max_segment`."""
+        return {} if self._of_steps is self._of_tokens else dict(self._of_steps.named(STATES))
 
     @property
     def transition_features_(self) -> dict[tuple[Any, ...], float]:
         """(label, next label) -> weight, and in order 2 the triples as well."""
-        return {**self.learnt.named(PAIRS), **self.learnt.named(TRIPLES)}
+        return {**self._of_steps.named(PAIRS), **self._of_steps.named(TRIPLES)}
 
     @property
     def edge_features_(self) -> dict[tuple[Any, ...], float]:
         """(attribute, previous label, label) -> weight, for transitions that see the input."""
-        return dict(self.learnt.named(EDGES))
+        return dict(self._of_tokens.named(EDGES))
 
 
 class CRF(LogLinear):
@@ -223,6 +297,9 @@ class CRF(LogLinear):
     Training minimises the summed negative log-likelihood + c1 * sum(abs(w)) + c2 * sum(w ** 2). A
     token is a word, a list or dict of features, or with `template` its columns. In `y`, a label may
     be a list of candidates, or None if it is unknown.
+
+    With `max_segment` it is semi-Markov: whole entities up to that length have features too:
+    their length, the `word_lists` that hold them, and `segment_features(sentence, start, stop)`.
     """
 
     kind = "crf"

@@ -32,7 +32,7 @@ Scorer = Callable[[Ints], Scores]
 
 DECODERS: dict[str, Callable[[Chain], Any]] = {
     "viterbi": lambda chain: chain.argmax().assignment,
-    "marginal": Chain.marginal_decode,
+    "marginal": lambda chain: chain.marginal_decode(),
 }
 TAGGER_KEYS = [*HEADING, "labels", "column", "parameters"]
 
@@ -104,22 +104,27 @@ class Tagger(Estimator, ABC):
         """The labels, in the order of a chain's columns."""
         return list(self.learnt.labels.states)
 
-    def chain(self, sentence: Iterable[Any]) -> Chain:
+    def chain(self, sentence: Iterable[Any]) -> Any:
         """One sentence's chain, for its k best paths, entity probabilities or samples."""
         sentences = Sentences.of([sentence])
-        scorer, width = self._scorer(sentences)
+        chain_for, width = self._chains(sentences)
         blocks_of(sentences.starts, width, self._limits)
-        return self._chain(scorer(sentences.starts), False, self.n_jobs)
+        return chain_for(sentences.starts, False, self.n_jobs)
+
+    def _chains(self, sentences: Sentences) -> tuple[Callable[[Ints, bool, int | None], Any], int]:
+        """As `_scorer`, but the function gives a chain, which may be a batch, on some threads."""
+        scorer, width = self._scorer(sentences)
+        return lambda starts, *others: self._chain(scorer(starts), *others), width
 
     def answers(self, X: Corpus, question: Callable[[Chain], T]) -> list[T]:
         """Ask each of the batches into which the sentences are cut, on all cores."""
         sentences = Sentences.of(X)
-        scorer, width = self._scorer(sentences)
+        chain_for, width = self._chains(sentences)
         spans = list(pairwise(blocks_of(sentences.starts, width, self._limits)))
 
         def answer(span: tuple[int, int]) -> T:
-            scores = scorer(sentences.starts[span[0] : span[1] + 1])
-            chain = self._chain(scores, True, 1 if len(spans) > 1 else self.n_jobs)
+            starts = sentences.starts[span[0] : span[1] + 1]
+            chain = chain_for(starts, True, 1 if len(spans) > 1 else self.n_jobs)
             refuse_impossible(chain, lambda sentence: _no_legal_labels(span[0] + sentence))
             return question(chain)
 

@@ -110,6 +110,10 @@ class Weights:
         groups = GroupScores(states.times(found), edges and edges.times(found), pairs, triples)
         return groups.scores(starts)
 
+    def tables(self, found: Occurrences) -> tuple[Floats, Any]:
+        """The scores of STATES, and any table of PAIRS."""
+        return self._arranged[0].times(found), self._arranged[2]
+
     @cached_property
     def _arranged(self) -> list[Any]:
         rows = [

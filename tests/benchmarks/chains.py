@@ -89,6 +89,7 @@ def ratios(k, emissions, shape, is_long):
                 )
             except ValueError:  # an underflow
                 continue
+            time.sleep(0.15)  # for the peer's BLAS threads to stop spinning
             yield taken / seconds(mine, 1, 0.05)
             break
 

@@ -8,6 +8,7 @@ from pgm.cli.sentences import add_reading, load_tagger, tokens_of
 from pgm.errors import InvalidQuestion
 from pgm.io.corpora import CONLLU_COLUMNS, CoNLLU, read_batches
 from pgm.io.files import check_destination, save
+from pgm.io.source import read_source
 from pgm.taggers.attributes.templates import read_template
 from pgm.taggers.hmm_tagger import HMMTagger
 from pgm.taggers.loglinear import CRF, LogLinear
@@ -27,6 +28,7 @@ _PARAMETERS: dict[str, dict[str, Any]] = {
         "metavar": "N",
         "help": "0, 1 or 2 (default: 1, and 2 for an HMM)",
     },
+    "max_segment": {"type": int, "metavar": "N", "help": "score whole entities of up to N tokens"},
     "min_freq": {"type": float, "metavar": "N", "help": "drop what is seen fewer times"},
     "all_possible_states": {
         "action": "store_true",
@@ -61,6 +63,13 @@ def configure(parser: ArgumentParser) -> None:
     )
     for name, details in _PARAMETERS.items():
         parser.add_argument(_flag(name), default=SUPPRESS, **details)
+    parser.add_argument(
+        "--word-list",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a phrase a line, for --max-segment",
+    )
     parser.add_argument("--warm-start", metavar="MODEL", help="start from this tagger's weights")
     parser.add_argument(
         "--missing", action="append", default=[], metavar="MARK", help="stands for an unknown label"
@@ -76,6 +85,13 @@ def run(arguments: Namespace) -> None:
     given = {name: value for name, value in vars(arguments).items() if name in _PARAMETERS}
     if arguments.warm_start:
         given["warm_start"] = True
+    if arguments.word_list:
+        lines = (
+            read_source(path, arguments.encoding).text.splitlines() for path in arguments.word_list
+        )
+        given["word_lists"] = {
+            str(n): list(filter(str.strip, each)) for n, each in enumerate(lines)
+        }
     if arguments.executor is not None:
         given["executor"] = arguments.executor
     if strangers := given.keys() - tagger.defaults().keys():
@@ -118,4 +134,4 @@ def _without_marks(labels: list[Any], missing: list[str]) -> list[Any]:
 
 
 def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-").replace("executor", "scheduler")
+    return "--" + name.replace("_", "-").replace("executor", "scheduler").replace("lists", "list")

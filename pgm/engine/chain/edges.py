@@ -8,11 +8,12 @@ import numpy as np
 
 from pgm.engine.chain.layout import FORWARD
 from pgm.engine.numerics import LOG_NEGLIGIBLE
-from pgm.engine.semirings import LOG_MAX, LOG_SUM, PLAIN_SUM, add, multiply, zero
+from pgm.engine.semirings import LOG_MAX, PLAIN_SUM, add, multiply, zero
 from pgm.errors import TooLarge
 from pgm.runtime.jit import helper
-from pgm.runtime.lanes import part
+from pgm.runtime.lanes import WIDTH, load, store
 from pgm.runtime.ragged import Floats, Ints, Ragged
+from pgm.runtime.vectors import exponential, logarithm
 
 _MOST_ENTRIES_IN_FULL = 2**28
 
@@ -79,7 +80,7 @@ class Step(NamedTuple):
     vector: Floats
     table: Floats
     out: Floats
-    terms: Floats  # room for one label's
+    terms: Floats  # room for one an edge
 
 
 @helper()
@@ -90,22 +91,45 @@ def times_edges(semiring: int, edges: Ragged, step: Step) -> None:
     elif semiring == LOG_MAX:
         _add_along(LOG_MAX, edges, step)
     else:
-        _add_along(LOG_SUM, edges, step)
+        _add_logs_along(edges, step)
 
 
 @helper(inline=True)
 def _add_along(semiring: int, edges: Ragged, step: Step) -> None:
-    vector, table, out, terms = step
     for label in range(len(edges.starts) - 1):
-        first, last, total = edges.starts[label], edges.starts[label + 1], zero(semiring)
+        total = zero(semiring)
+        for edge in range(np.uint64(edges.starts[label]), np.uint64(edges.starts[label + 1])):
+            term = multiply(semiring, step.vector[np.uint64(edges.items[edge])], step.table[edge])
+            total = add(semiring, total, term)
+        step.out[label] = total
+
+
+@helper(inline=True)
+def _add_logs_along(edges: Ragged, step: Step) -> None:
+    """In passes, so that exponentials and logs are taken in lanes. The vector is used up."""
+    vector, table, out, terms = step
+    n_labels = len(edges.starts) - 1
+    for label in range(n_labels):
+        first, last, top = (
+            np.uint64(edges.starts[label]),
+            np.uint64(edges.starts[label + 1]),
+            -math.inf,
+        )
         for edge in range(first, last):
-            place = np.uint64(edge)
-            term = multiply(semiring, vector[np.uint64(edges.items[place])], table[place])
-            if semiring == LOG_SUM:
-                terms[np.uint64(edge - first)] = term
-            else:
-                total = add(semiring, total, term)
-        out[label] = log_sum(part(terms, 0, last - first)) if semiring == LOG_SUM else total
+            terms[edge] = vector[np.uint64(edges.items[edge])] + table[edge]
+            top = max(top, terms[edge])
+        for edge in range(first, last):
+            terms[edge] -= top
+        out[label] = top
+    for place in range(0, len(edges.items), WIDTH):
+        store(terms, place, exponential(load(terms, place)))
+    for label in range(n_labels):
+        total = 0.0
+        for edge in range(np.uint64(edges.starts[label]), np.uint64(edges.starts[label + 1])):
+            total += terms[edge]
+        vector[label] = max(total, 1.0)
+    for place in range(0, n_labels, WIDTH):
+        store(out, place, load(out, place) + logarithm(load(vector, place)))
 
 
 @helper(inline=True)

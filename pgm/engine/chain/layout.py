@@ -121,7 +121,8 @@ def row_at(unary: Unary, position: int) -> int:
 
 def padded(table: Floats) -> Floats:
     """A flat copy with room for a vector load that starts at its last entry."""
-    flat = np.zeros(table.size + WIDTH)
+    flat = np.empty(table.size + WIDTH)
+    flat[table.size :] = 0.0
     flat[: table.size].reshape(table.shape)[...] = table
     return flat
 

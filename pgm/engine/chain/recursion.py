@@ -113,7 +113,7 @@ def max_sweep(n_labels: int, sweep: Sweep, stretch: Stretch, out: Messages, tota
 def _sweep(semiring: int, sweep: Sweep, stretch: Stretch, out: Messages, totals: Floats) -> None:
     layout = sweep.layout
     may_gauge = semiring == PLAIN_SUM and layout.order == 1 and not len(layout.own_tables)
-    room = 4 * (layout.n_labels * layout.n_middles + WIDTH)
+    room = 4 * (layout.n_labels * layout.n_middles + WIDTH) + len(sweep.edges.items)
     scratch = np.empty(room + may_gauge * len(sweep.tables.logs))
     starts = sweep.layout.starts
     sequence = sequence_at(sweep.layout, stretch.first)
@@ -128,7 +128,7 @@ def _one_sequence(
     semiring: int, sweep: Sweep, sequence: int, stretch: Stretch, out: Messages, scratch: Floats
 ) -> float:
     layout, is_forward = sweep.layout, sweep.direction == FORWARD
-    vectors = _vectors_in(scratch, layout)
+    vectors = _vectors_in(scratch, layout, len(sweep.edges.items))
     message = vectors.message
     begin, end = layout.starts[sequence], layout.starts[sequence + 1]
     low, high = max(begin, stretch.first), min(end, stretch.last)
@@ -136,7 +136,7 @@ def _one_sequence(
 
     carried = stretch.carried if low > begin else part(stretch.carried, 0, 0)
     shift, in_logs = _open(semiring, sweep.ends, near, carried, message)
-    gauged, log_scale = rest(scratch, 4 * len(vectors.terms)), 0.0
+    gauged, log_scale = rest(scratch, 3 * len(vectors.result) + len(vectors.terms)), 0.0
     count, next_gauge, wait = 0, 1, 1
     while True:
         position = low + count if is_forward else high - 1 - count
@@ -209,12 +209,14 @@ def _gauged_steps(
 
 
 @helper(inline=True)
-def _vectors_in(scratch: Floats, layout: Layout) -> _Vectors:
+def _vectors_in(scratch: Floats, layout: Layout, n_edges: int) -> _Vectors:
     n_labels, n_middles = layout.n_labels, layout.n_middles
     n_states = n_labels * n_middles
     room = n_states + WIDTH
     weighted, result = part(scratch, room, room), part(scratch, 2 * room, room)
-    return _Vectors(part(scratch, 0, n_states), weighted, result, part(scratch, 3 * room, room))
+    return _Vectors(
+        part(scratch, 0, n_states), weighted, result, part(scratch, 3 * room, room + n_edges)
+    )
 
 
 @helper(inline=True)

@@ -15,11 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm.engine.choosing import draw, running_totals
-from pgm.engine.semirings import LOG_MAX, LOG_SUM, log_of
+from pgm.engine.numerics import SAFE_TOTAL
+from pgm.engine.semirings import LOG_MAX, LOG_SUM
 from pgm.runtime.jit import helper, kernel
 from pgm.runtime.lanes import WIDTH, Lanes, if_above, lane, load, part, splat, store
 from pgm.runtime.ragged import Bools, Floats, Ints, whole_lanes
-from pgm.runtime.vectors import exponential, greatest, larger
+from pgm.runtime.vectors import exponential, greatest, larger, logarithm, maximum
 
 
 class Segments(NamedTuple):
@@ -35,6 +36,8 @@ class Segments(NamedTuple):
     table: Floats
     start: Floats
     stop: Floats
+    plain_table: Floats  # exp(table - its column's top)
+    column_tops: Floats
 
 
 class Messages(NamedTuple):
@@ -60,14 +63,26 @@ def sweep_segments(
     for sequence in range(first, last):
         begin, end = chain.starts[sequence], chain.starts[sequence + 1]
         for position in range(begin, end):
+            top = (
+                _weigh_closed(chain, out.closed, position, terms)
+                if position > begin and semiring == LOG_SUM
+                else 0.0
+            )
             for column in range(0, width, WIDTH):
-                place = position * width + column
-                store(out.opened, place, load(chain.start, column))
-                if position > begin:
-                    n_terms = _entering(chain, out.closed, position, column, terms)
-                    _add_up(semiring, chain, terms, n_terms, column, part(out.opened, place, WIDTH))
+                opened = load(chain.start, column)
+                if position > begin and semiring == LOG_MAX:
+                    opened = _top(terms, _entering(chain, out.closed, position, column, terms))
+                elif position > begin:
+                    opened = _log_of(
+                        *_entering_weights(chain, out.closed, position, column, top, terms)
+                    )
+                store(out.opened, position * width + column, opened)
+            for column in range(0, width, WIDTH):
                 n_terms = _ending(chain, out.opened, sequence, position, column, terms)
-                _add_up(semiring, chain, terms, n_terms, column, part(out.closed, place, WIDTH))
+                closed = _top(terms, n_terms)
+                if semiring == LOG_SUM:
+                    closed = _log_of(closed, _as_weights(terms, n_terms, closed))
+                store(out.closed, position * width + column, closed)
         if begin < end:
             options = _stopping(chain, out.closed, end - 1, terms)
             totals[sequence] = options[greatest(options)]
@@ -102,13 +117,21 @@ def reverse_segments(
         for position in range(end - 1, begin - 1, -1):
             for column in range(0, width, WIDTH):
                 n_terms = _ending(chain, ahead.opened, sequence, position, column, terms)
-                _share_out(load(shares.closed, position * width + column), terms, n_terms)
+                totals = _as_weights(terms, n_terms, _top(terms, n_terms))
+                _share_out(load(shares.closed, position * width + column), totals, terms, n_terms)
                 _count_segments(
                     chain, position, position == end - 1, column, n_terms, terms, shares, uses
                 )
-                if position > begin:
-                    n_terms = _entering(chain, ahead.closed, position, column, terms)
-                    _share_out(load(shares.opened, position * width + column), terms, n_terms)
+            if position > begin:
+                top = _weigh_closed(chain, ahead.closed, position, terms)
+                for column in range(0, width, WIDTH):
+                    _, totals = _entering_weights(chain, ahead.closed, position, column, top, terms)
+                    _share_out(
+                        load(shares.opened, position * width + column),
+                        totals,
+                        terms,
+                        chain.n_labels,
+                    )
                     _count_steps(chain, position, column, terms, shares, uses)
 
 
@@ -195,7 +218,8 @@ def _of_label(terms: Floats, n_terms: int, label: int) -> Floats:
 
 @helper(inline=True, allocates=True)
 def _room_for_terms(chain: Segments) -> Floats:
-    return np.empty(max(chain.n_labels, chain.max_length) * WIDTH)
+    """And at its end, for one message as plain numbers."""
+    return np.empty(max(chain.n_labels, chain.max_length) * WIDTH + whole_lanes(chain.n_labels))
 
 
 @helper(inline=True)
@@ -227,6 +251,37 @@ def _entering(chain: Segments, closed: Floats, position: int, column: int, terms
 
 
 @helper(inline=True)
+def _weigh_closed(chain: Segments, closed: Floats, position: int, terms: Floats) -> float:
+    """Put the message before a position at the end of `terms`, and return its log scale."""
+    width = whole_lanes(chain.n_labels)
+    top = maximum(part(closed, (position - 1) * width, chain.n_labels))
+    for column in range(0, width, WIDTH):
+        weights = exponential(load(closed, (position - 1) * width + column) - top)
+        store(terms, len(terms) - width + column, weights)
+    return top
+
+
+@helper(inline=True)
+def _entering_weights(
+    chain: Segments, closed: Floats, position: int, column: int, top: float, terms: Floats
+) -> tuple[Lanes, Lanes]:
+    """`_entering` as weights, with their log scale and total: by products, if that is safe."""
+    k, total = chain.n_labels, splat(0.0)
+    before = part(terms, len(terms) - whole_lanes(k), k)
+    for earlier in range(k):
+        weight = load(chain.plain_table, earlier * k + column) * before[earlier]
+        store(terms, earlier * WIDTH, weight)
+        total = total + weight
+    is_safe = True
+    for label in range(WIDTH):
+        is_safe &= column + label >= k or lane(total, label) >= SAFE_TOTAL
+    if is_safe:
+        return load(chain.column_tops, column) + top, total
+    tops = _top(terms, _entering(chain, closed, position, column, terms))
+    return tops, _as_weights(terms, k, tops)
+
+
+@helper(inline=True)
 def _stopping(chain: Segments, closed: Floats, position: int, terms: Floats) -> Floats:
     for label in range(chain.n_labels):
         terms[label] = closed[position * whole_lanes(chain.n_labels) + label] + chain.stop[label]
@@ -252,21 +307,14 @@ def _as_weights(terms: Floats, n_terms: int, top: Lanes) -> Lanes:
     return total
 
 
-@helper()
-def _add_up(
-    semiring: int, chain: Segments, terms: Floats, n_terms: int, column: int, out: Floats
-) -> None:
-    top = _top(terms, n_terms)
-    store(out, 0, top)
-    if semiring != LOG_MAX:
-        total = _as_weights(terms, n_terms, top)
-        for label in range(min(WIDTH, chain.n_labels - column)):
-            out[label] += log_of(lane(total, label))
+@helper(inline=True)
+def _log_of(scale: Lanes, total: Lanes) -> Lanes:
+    """Where the total is zero, the scale is -inf."""
+    return scale + logarithm(if_above(total, 0.0, total, 1.0))
 
 
-@helper()
-def _share_out(share: Lanes, terms: Floats, n_terms: int) -> None:
-    total = _as_weights(terms, n_terms, _top(terms, n_terms))
+@helper(inline=True)
+def _share_out(share: Lanes, total: Lanes, terms: Floats, n_terms: int) -> None:
     factor = if_above(total, 0.0, share / total, 0.0)
     for term in range(n_terms):
         store(terms, term * WIDTH, load(terms, term * WIDTH) * factor)

@@ -24,7 +24,7 @@ from pgm.runtime.threads import map_in_threads
 from pgm.tuning import TUNING
 
 _NOTHING = np.empty(0)
-_MOST_PIECES, _COST_OF_A_TERM = 16, 8
+_MOST_PIECES, _COST_OF_A_TERM = 16, 3
 _LABELS_DRAWN_AT_ONCE = 2**16
 
 
@@ -47,7 +47,12 @@ class SegmentRun:
         )
         length, k = scores.segments.shape[-2:]
         stride = length * k * (scores.segments.ndim == 3)
-        self._chain = Segments(k, length, starts, segments, stride, last, unary, table, start, stop)
+        tops = np.maximum(scores.transitions.max(axis=0), -np.finfo(float).max)
+        with np.errstate(all="ignore"):
+            plain = padded(np.exp(scores.transitions - tops)), padded(tops)
+        self._chain = Segments(
+            k, length, starts, segments, stride, last, unary, table, start, stop, *plain
+        )
         self._width, self._n_positions = whole_lanes(k), int(starts[-1])
         self._n_vectors = self._n_positions * (length + k) * self._width // WIDTH
         work = _COST_OF_A_TERM * WIDTH * self._n_vectors

@@ -1,7 +1,7 @@
 """HMMs and taggers as files of pgm's own format. `docs/json.md` describes them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from pgm.chains import constraints
 from pgm.chains.hmm import HMM
 from pgm.chains.stored_hmm import hmm_document, read_hmm
 from pgm.documents import Document, Reader, check_keys, labels_in, plain
-from pgm.errors import InvalidModel
+from pgm.errors import FormatError, InvalidModel
 from pgm.taggers.hmm_tagger import HMMTagger
 from pgm.taggers.loglinear import CRF
 from pgm.taggers.memm import MEMM
@@ -35,6 +35,12 @@ def _saved(kind: type[Tagger]) -> list[str]:
 
 
 def _parameter(value: Any) -> Any:
+    if callable(value):
+        raise FormatError(
+            "segment_features is a function, and a model file holds no code; pickle the tagger"
+        )
+    if isinstance(value, Mapping):
+        return {str(name): _parameter(each) for name, each in value.items()}
     if isinstance(value, set | frozenset):
         value = sorted(value, key=repr)
     if isinstance(value, Iterable) and not isinstance(value, str | os.PathLike):

@@ -6,6 +6,7 @@
 With every label known, the second term is the gold path's score, and its counts never change.
 """
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -54,7 +55,7 @@ class _SentenceBatch(NamedTuple):
 class Shard:
     """Some sentences, as a small model of its own over the weights that they touch."""
 
-    def __init__(self, problem: Problem, first: int, last: int, limits: Limits) -> None:
+    def __init__(self, problem: Problem, limits: Limits, first: int, last: int) -> None:
         keys, gold, k = problem.keys, problem.gold, problem.gold.labels.size
         starts = gold.starts[first : last + 1]
         found = problem.found.of_tokens(starts[0], starts[-1])
@@ -64,10 +65,7 @@ class Shard:
             packings[group].positions if group in groups else np.arange(len(keys[group]))
             for group in range(4)
         ]
-        firsts = starts_of(ints(list(map(len, keys))))
-        # Where its weights lie among all of them. Padding reads a zero that is kept after the last.
-        places = [np.where(each < 0, firsts[-1], each + firsts[n]) for n, each in enumerate(own)]
-        self.positions = np.concatenate(places).astype(np.uint32)
+        self.positions = places_among(keys, own)
         self._sizes, self._n_labels, self._order = list(map(len, own)), k, problem.order
         self._keys = [
             each if group >= PAIRS else each[:0].copy() for group, each in enumerate(keys)
@@ -138,20 +136,27 @@ class Shard:
         return float((shares * np.where(shares == 0.0, 0.0, totals)).sum())
 
 
+def places_among(keys: list[Ints], own: list[Ints]) -> Places:
+    """Where some of each group's weights lie among all. Padding reads a zero after the last."""
+    firsts = starts_of(ints(list(map(len, keys))))
+    places = [np.where(each < 0, firsts[-1], each + firsts[n]) for n, each in enumerate(own)]
+    return np.concatenate(places).astype(np.uint32)
+
+
 class Loss:
     """Shards are cut by size alone and added in order, so threads never change a result."""
 
-    def __init__(self, problem: Problem, limits: Limits, n_jobs: int | None, executor: Any) -> None:
-        n_tokens, (least, most) = problem.found.n_tokens, TUNING.tokens_per_shard
+    def __init__(
+        self, shard_of: Callable[[int, int], Any], starts: Ints, n_jobs: int | None, executor: Any
+    ) -> None:
+        n_tokens, (least, most) = int(starts[-1]), TUNING.tokens_per_shard
         n_shards = max(
             min(n_tokens // least // 2 * 2, _USUAL_SHARDS),
             n_tokens // most,
             1 + (4 * n_tokens > least),
         )
-        cuts = even_cuts(problem.gold.starts, n_shards)
-        shards = map_in_threads(
-            lambda span: Shard(problem, *span, limits), list(pairwise(cuts)), n_jobs
-        )
+        cuts = even_cuts(starts, n_shards)
+        shards = map_in_threads(lambda span: shard_of(*span), list(pairwise(cuts)), n_jobs)
         self._shards = list(map(Shared, shards))
         self._n_jobs = n_jobs
         self._executor = executor
@@ -166,7 +171,7 @@ class Loss:
         positions = [shard.value.positions for shard in self._shards]
         own_weights = map_in_threads(padded.take, positions, self._n_jobs)
         tasks = list(zip(self._shards, own_weights, strict=True))
-        results = map_on(self._executor, Shard.evaluate, tasks, self._n_jobs)
+        results = map_on(self._executor, type(self._shards[0].value).evaluate, tasks, self._n_jobs)
         for places, (_, own) in zip(positions, results, strict=True):
             _add_at.compiled_if_slower_than(5e-9 * len(own))(gradient, places, own)
         return sum(loss for loss, _ in results), gradient[:-1]

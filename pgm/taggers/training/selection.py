@@ -95,6 +95,12 @@ class Selection(NamedTuple):
             squares[: len(attributes)] = means[attributes]
         return list(keys), np.concatenate(sightings, dtype=float), squares
 
+    def of_states(
+        self, found: Occurrences, n_attributes: int, gold: Gold
+    ) -> tuple[list[Ints], Floats, Floats]:
+        """As `weights`, where no attribute is for pairs of labels."""
+        return self.weights(found, np.ones(n_attributes, bool), np.zeros(n_attributes, bool), gold)
+
     def _chosen(
         self, seen: Ints, weights: Floats | None, attributes: Ints | None, width: int
     ) -> tuple[Ints, Floats]:
