@@ -48,7 +48,9 @@ def segments_by_a_loop(layer, scores, tags, over_lengths=False):
     for end in range(scores.shape[1]):
         backs = torch.arange(min(end + 1, layer.max_length))
         if over_lengths:
-            terms = torch.stack([opened[end - n] + scores[:, end - n, n] for n in backs.tolist()], 1)
+            terms = torch.stack(
+                [opened[end - n] + scores[:, end - n, n] for n in backs.tolist()], 1
+            )
         else:
             terms = torch.stack(opened[: -len(backs) - 1 : -1], 1) + scores[:, end - backs, backs]
         closed = terms.logsumexp(dim=1)

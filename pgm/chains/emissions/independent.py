@@ -28,6 +28,7 @@ class Independent(Emissions):
     """
 
     kind = "independent"
+    _n_states: int | None = None  # known once it is in an HMM
 
     def __init__(self, tracks: Sequence[Any] | Mapping[Name, Any]) -> None:
         if not isinstance(tracks, Sequence | Mapping) or not tracks:
@@ -61,19 +62,23 @@ class Independent(Emissions):
         return items if self._names is None else dict(zip(self._names, items, strict=True))
 
     def _with(self, tracks: Iterator[Emissions]) -> Self:
-        return type(self)(self._named(list(tracks)))
+        other = type(self)(self._named(list(tracks)))
+        other._n_states = self._n_states
+        return other
 
     @property
     def width(self) -> int:  # type: ignore[override]
         return sum(each.width for each in self._tracks)
 
     def in_order_of(self, hidden: Variable) -> Emissions:
-        return self._with(
+        ordered = self._with(
             each.in_order_of(hidden)
             if isinstance(each, Emissions)
             else Categorical.of(each, hidden, None)
             for each in self._tracks
         )
+        ordered._n_states = hidden.size
+        return ordered
 
     def read(self, x: Any, marks: Marks) -> Observed:
         columns, parts = columns_of(x, self._names, [each.width for each in self._tracks]), []
@@ -89,7 +94,10 @@ class Independent(Emissions):
         return _Tracks(parts)
 
     def log_likelihoods(self, x: Any) -> Floats:
-        raise InvalidQuestion("ask each of the tracks, and add their log-likelihoods")
+        """The sum of the tracks' own."""
+        if self._n_states is None:
+            raise InvalidQuestion("tracks are read with their states: ask an HMM's `emissions`")
+        return self.scores(self.read(x, NO_MARKS), self._n_states, None)[0][:]
 
     def scores(
         self, observed: Observed, n_states: int, n_jobs: int | None
