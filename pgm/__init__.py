@@ -188,7 +188,7 @@ else:
     __all__ = sorted(["metrics", *(name for names in _HOMES.values() for name in names)])
 
     def __getattr__(name):
-        if name in ("metrics", "nn"):
+        if name in ("metrics", "nn", "scorers"):
             return import_module(f"pgm.{name}")
         for home, names in _HOMES.items():
             if name in names:

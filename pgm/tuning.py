@@ -51,6 +51,7 @@ class Tuning:
     device_terms_at_once = 2**24
     least_matrix_side = 8  # of a step that a device runs as a matrix product
     terms_per_gpu_thread = 32  # that the chain's kernels hold in registers
+    chains_on_tensors = False  # as on a GPU without Triton
     triton_without_gpu = False  # for its interpreter
 
     # Files and cases

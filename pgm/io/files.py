@@ -2,6 +2,7 @@
 
 import os
 import re
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pgm.cases.text import FilePath
@@ -34,7 +35,7 @@ _XML_START = re.compile(rb"[\xef\xbb\xbf\xfe\xff\s\0]*<")
 
 
 def load(path: FilePath, *, encoding: str | None = None) -> Any:
-    """Read a graph in [any known format](files.md), or a saved HMM or tagger.
+    """Read a graph in [any known format](files.md), an HMM, or a tagger, CRFsuite's or CRF++'s too.
 
     "example:NAME" is one of the bundled models. `encoding` is for text that is not UTF-8 and does
     not say so.
@@ -43,13 +44,16 @@ def load(path: FilePath, *, encoding: str | None = None) -> Any:
     name, data = os.fspath(path), read_bytes(path)
     if data.startswith(archive.MARK):
         return read_json(*archive.unpacked(name, data))
+    # These are imported late, since a graph's file should not wait for the taggers.
     if data.startswith(b"lCRF"):
-        raise FormatError(
-            f"{name} is a model of CRFsuite's, which pgm does not read; train on the same data"
-        )
+        return import_module("pgm.io.formats.crfsuite").read_crfsuite(name, data, encoding)
+    if data.startswith(b"d\0\0\0\0\0\0\0"):
+        return import_module("pgm.io.formats.crfpp").read_crfpp_binary(name, data, encoding)
     if _XML_START.match(data):
         return _from_xml(name, data, encoding)
     source = Source.of(name, data, encoding)
+    if source.text.startswith("version: 100\ncost-factor:"):
+        return import_module("pgm.io.formats.crfpp").read_crfpp_text(source)
     if isinstance(named := _BY_SUFFIX.get(_suffix(name)), TextFormat):
         return named.read(source)
     for each in FORMATS:
@@ -63,8 +67,8 @@ def save(model: "Model | DynamicNetwork | HMM | Tagger", path: FilePath) -> None
 
     Of these, .json holds the most.
 
-    An HMM or a tagger is written as JSON after ".json", and otherwise as an archive that loads
-    sooner.
+    An HMM or a tagger is written as JSON after ".json", for CRFsuite after ".crfsuite", and
+    otherwise as an archive that loads sooner.
     """
     check_destination(model, path)
     suffix = _suffix(os.fspath(path))
@@ -73,6 +77,8 @@ def save(model: "Model | DynamicNetwork | HMM | Tagger", path: FilePath) -> None
             data = _as_text(model, suffix).encode()
         elif _is_dynamic(model):
             data = _dynamic_as_text(model, suffix).encode()
+        elif suffix == ".crfsuite":
+            data = import_module("pgm.io.formats.crfsuite").write_crfsuite(model)
         else:
             document = sequence_models().as_document(model)
             data = as_json(document).encode() if suffix == ".json" else archive.packed(document)

@@ -10,10 +10,22 @@ from torch import Tensor
 
 from pgm.errors import warn_caller
 from pgm.nn import on_cpu
+from pgm.nn.exporting import is_exporting
 from pgm.nn.padding import PaddedBatch
 from pgm.tuning import TUNING
 
 MOST_TAGS_ON_GPU = 4096  # a program holds a whole message in registers
+
+
+def runs_on_tensors(emissions: Tensor) -> bool:
+    """In an export, and on a GPU that the kernels cannot serve."""
+    if is_exporting() or TUNING.chains_on_tensors:
+        return True
+    return (
+        emissions.is_cuda
+        and not torch.compiler.is_compiling()
+        and back_end_for(emissions) is on_cpu
+    )
 
 
 def back_end_for(emissions: Tensor) -> Any:
@@ -37,6 +49,8 @@ def _can_launch(device: torch.device) -> bool:
         mask = torch.ones(1, 2, dtype=torch.bool, device=device)
         import_module("pgm.nn.on_gpu").best_tags(PaddedBatch(scores, scores[0], ends, ends, mask))
     except Exception as error:  # of any kind that a compiler or a driver raises
-        warn_caller(f"Triton cannot launch on {device}, so the CRF runs on the processor: {error}")
+        warn_caller(
+            f"Triton cannot launch on {device}, so the CRF runs in slower operations: {error}"
+        )
         return False
     return True

@@ -6,9 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+Totals = Callable[..., Tensor]
 Sweeps = Callable[..., list[Tensor]]
 
-_REFUSAL = "pgm.nn has no second derivatives of log Z, and so none of marginals; detach them"
+_REFUSAL = (
+    "this has no second derivatives, or derivatives of marginals: only pgm.nn.CRF and "
+    "pgm.nn.functional have, outside torch.compile"
+)
 
 
 @torch.library.custom_op("pgm::refuse_derivative", mutates_args=())
@@ -26,49 +30,82 @@ class _WithGradients(torch.autograd.Function):
     """Its outputs are a total for each row, and then each row's gradient in each score."""
 
     @staticmethod
-    def forward(sweeps: Sweeps, *scores: Tensor) -> tuple[Tensor, ...]:
+    def forward(sweeps: Sweeps, plain: Totals | None, *scores: Tensor) -> tuple[Tensor, ...]:
         return tuple(sweeps(*scores))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*output[1:])
-        ctx.shapes = [each.shape for each in inputs[1:]]
+        ctx.save_for_backward(*inputs[2:], *output[1:])
+        ctx.plain, ctx.shapes = inputs[1], [each.shape for each in inputs[2:]]
 
     @staticmethod
     def backward(
         ctx: Any, weights: Tensor | None, *of_gradients: Tensor | None
     ) -> tuple[Tensor | None, ...]:
-        gradients = ctx.saved_tensors
+        scores, gradients = (
+            ctx.saved_tensors[: len(ctx.shapes)],
+            ctx.saved_tensors[len(ctx.shapes) :],
+        )
         weights = gradients[0].new_zeros(len(gradients[0])) if weights is None else weights
+        is_eager = not torch.compiler.is_compiling()
+        if is_eager and ctx.plain and (torch.is_grad_enabled() or of_gradients[0] is not None):
+            return None, None, *_by_autograd(ctx.plain, scores, weights, of_gradients[0])
         for each in of_gradients:
             if each is not None:
                 # The zeros of hvp and jvp are there to be differentiated in.
-                if not torch.compiler.is_compiling() and each.requires_grad:
+                if is_eager and each.requires_grad:
                     raise NotImplementedError(_REFUSAL)
                 weights = weights + _refuse(each)
-        return None, *(
-            (gradient * weights.reshape(-1, *[1] * (gradient.dim() - 1))).sum_to_size(shape)
-            if is_needed
-            else None
-            for gradient, shape, is_needed in zip(
-                gradients, ctx.shapes, ctx.needs_input_grad[1:], strict=True
-            )
+        return (
+            None,
+            None,
+            *(
+                (gradient * weights.reshape(-1, *[1] * (gradient.dim() - 1))).sum_to_size(shape)
+                if is_needed
+                else None
+                for gradient, shape, is_needed in zip(
+                    gradients, ctx.shapes, ctx.needs_input_grad[2:], strict=True
+                )
+            ),
         )
 
 
-def with_gradients(sweeps: Sweeps, *scores: Tensor) -> tuple[Tensor, ...]:
+def first_gradient(plain: Totals, *scores: Tensor) -> Tensor:
+    """Of the totals, in the first scores."""
+    gradient: Tensor = torch.func.grad(lambda *given: plain(*given).sum())(*scores)
+    return gradient
+
+
+def _by_autograd(
+    plain: Totals, scores: tuple[Tensor, ...], weights: Tensor, of_first: Tensor | None
+) -> Any:
+    """Gradients that have their own, or that come through the first gradient."""
+
+    def objective(*given: Tensor) -> Tensor:
+        total = (plain(*given) * weights).sum()
+        return (
+            total if of_first is None else total + (first_gradient(plain, *given) * of_first).sum()
+        )
+
+    return torch.func.grad(objective, tuple(range(len(scores))))(*scores)
+
+
+def with_gradients(sweeps: Sweeps, plain: Totals | None, *scores: Tensor) -> tuple[Tensor, ...]:
     if torch.compiler.is_compiling() and not _is_needed(scores):
         # Where it cannot trace the Function.
         return tuple(sweeps(*scores))
-    outputs: tuple[Tensor, ...] = _WithGradients.apply(sweeps, *scores)  # type: ignore[no-untyped-call]
+    outputs: tuple[Tensor, ...] = _WithGradients.apply(sweeps, plain, *scores)  # type: ignore[no-untyped-call]
     return outputs
 
 
-def totals(sweeps: Sweeps, *scores: Tensor) -> Tensor:
-    """`sweeps(with_gradients, *scores)` does its reverse sweep only if a gradient is needed."""
+def totals(sweeps: Sweeps, plain: Totals | None, *scores: Tensor) -> Tensor:
+    """`sweeps(with_gradients, *scores)` does its reverse sweep only if a gradient is needed.
+
+    `plain(*scores)` gives the same totals in tensor operations, for derivatives of a higher order.
+    """
     is_needed = _is_needed(scores)
-    return with_gradients(lambda *given: sweeps(is_needed, *given), *scores)[0]
+    return with_gradients(lambda *given: sweeps(is_needed, *given), plain, *scores)[0]
 
 
 def _is_needed(scores: tuple[Tensor, ...]) -> bool:

@@ -86,7 +86,7 @@ def log_partition(
             totals, _, *gradients = _sweeps(*logs, one, None, *problem)
             return [totals, *(each.reshape(1, -1) for each in gradients)]
 
-        return derivatives.totals(of_one_row, shared_logs, own_logs).reshape(shape)
+        return derivatives.totals(of_one_row, None, shared_logs, own_logs).reshape(shape)
     totals = derivatives.totals_of_many(
         lambda *logs: _sweeps(*logs, None, None, *problem),
         lambda *given: _sweeps(*given, *problem)[2:],

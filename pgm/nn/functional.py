@@ -5,15 +5,15 @@ T-1 x K x K, where table t leads into position t + 1. A position that `mask` tur
 were not there.
 """
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from pgm.errors import InvalidModel, InvalidQuestion
-from pgm.nn import derivatives
-from pgm.nn.back_ends import back_end_for
+from pgm.nn import derivatives, exporting, on_tensors
+from pgm.nn.back_ends import back_end_for, runs_on_tensors
 from pgm.nn.padding import IGNORE, PaddedBatch
 
 
@@ -76,10 +76,13 @@ def marginals(
     start: Tensor | None = None,
     end: Tensor | None = None,
 ) -> Tensor:
-    """B x T x K probabilities, with zeros where masked. Asking for their derivative raises."""
+    """B x T x K probabilities, with zeros where masked."""
     *scores, mask = checked(emissions, transitions, mask, start, end)
+    plain = partial(_plain_totals, mask, None)
+    if runs_on_tensors(emissions) and not exporting.is_exporting():
+        return derivatives.first_gradient(plain, *scores)
     outputs = derivatives.with_gradients(
-        lambda *given: _sum_sweeps(*given, mask, None, True), *scores
+        lambda *given: _sum_sweeps(*given, mask, None, True), plain, *scores
     )
     return outputs[1]
 
@@ -92,9 +95,10 @@ def decode(
     end: Tensor | None = None,
 ) -> Tensor:
     """The Viterbi tags as B x T, with -100 where masked, and throughout a row that has no path."""
-    tags: Tensor = _best_tags(
+    batch = PaddedBatch(
         *(each.detach() for each in checked(emissions, transitions, mask, start, end))
     )
+    tags: Tensor = exporting.best_tags(batch) if runs_on_tensors(emissions) else _best_tags(*batch)
     return tags
 
 
@@ -156,9 +160,24 @@ def checked(
 
 def _totals(batch: PaddedBatch, tags: Tensor | None) -> Tensor:
     *scores, mask = batch
+    if runs_on_tensors(batch.emissions):
+        return _plain_totals(mask, tags, *scores)
     return derivatives.totals(
-        lambda is_needed, *given: _sum_sweeps(*given, mask, tags, is_needed), *scores
+        lambda is_needed, *given: _sum_sweeps(*given, mask, tags, is_needed),
+        lambda *given: _plain_totals(mask, tags, *given),
+        *scores,
     )
+
+
+def _plain_totals(mask: Tensor, tags: Tensor | None, *scores: Tensor) -> Tensor:
+    """In double precision where the device has it, but for an export."""
+    is_exact = not exporting.is_exporting() and (scores[0].is_cpu or scores[0].is_cuda)
+    emissions, transitions, start, end = (each.double() if is_exact else each for each in scores)
+    emissions = emissions.masked_fill(~mask.unsqueeze(2), 0.0)
+    totals = exporting.log_partition(PaddedBatch(emissions, transitions, start, end, mask))
+    if tags is not None:
+        totals = on_tensors.less_path(totals, emissions, transitions, start, end, mask, tags)
+    return totals.to(scores[0].dtype)
 
 
 @torch.library.custom_op(

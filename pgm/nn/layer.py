@@ -1,6 +1,6 @@
 """The CRF layer."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,13 +10,12 @@ from torch import Tensor, nn
 from pgm.chains import constraints as rules
 from pgm.chains.chain import Chain, chain_of
 from pgm.chains.entities import OUTSIDE, checked_tags, entities_in
-from pgm.errors import ImpossibleEvidence, InvalidModel, InvalidQuestion, listing
+from pgm.errors import ImpossibleEvidence, InvalidModel, InvalidQuestion
 from pgm.factors.variable import State, Variable
-from pgm.nn import functional
+from pgm.nn import functional, on_tensors
+from pgm.nn.exporting import is_exporting
 from pgm.nn.on_cpu import Packed, as_array
 from pgm.nn.padding import IGNORE
-
-_REDUCTIONS = ("none", "sum", "mean", "token_mean")
 
 
 class Path(NamedTuple):
@@ -40,6 +39,8 @@ class CRF(nn.Module):
     Tensors are T x B x ..., or with `batch_first` B x T x .... Any mask will do. `constraints` is
     "IOB2" or "BIOES", read from the names in `labels`; or the allowed pairs; or a K x K mask.
     """
+
+    _forbidden: list[Tensor]
 
     def __init__(
         self,
@@ -76,7 +77,7 @@ class CRF(nn.Module):
         with torch.inference_mode(False):
             # Or masks that were placed during an evaluation could not be trained with.
             self._forbidden = [
-                None if each is None else torch.tensor(~each, device=self.transitions.device)
+                torch.tensor(False if each is None else ~each, device=self.transitions.device)
                 for each in masks
             ]
 
@@ -91,27 +92,78 @@ class CRF(nn.Module):
         For partly known labels, `tags` is a Boolean tensor, shaped as `emissions`, of those
         allowed. `reduction` is "none", "sum", "mean" over rows, or "token_mean".
         """
+        if torch.jit.is_scripting():  # type: ignore[attr-defined]
+            return self._scripted_forward(emissions, tags, mask, reduction)
+        else:  # which TorchScript does not read
+            return self._forward(emissions, tags, mask, reduction)
+
+    def _forward(
+        self, emissions: Tensor, tags: Tensor, mask: Tensor | None, reduction: str
+    ) -> Tensor:
         emissions, transitions, mask, start, end = self._arguments(emissions, mask)
         tags = self._turned(tags)
         each = functional.log_likelihood(emissions, transitions, tags, mask, start, end)
         if (
             self._legal.pairs is not None
             and each.is_cpu
-            and not torch.compiler.is_compiling()
+            and not (torch.compiler.is_compiling() or is_exporting())
             and each.isneginf().any()
         ):
             raise InvalidQuestion(
                 f"the tags of row {int(each.isneginf().nonzero()[0])} break the constraints"
             )
+        if reduction != "token_mean":
+            return reduced(each, reduction, each)
+        is_on = tags.long() != IGNORE if tags.dim() == 2 else tags.new_ones(tags.shape[:2])
+        return reduced(each, reduction, is_on if mask is None else is_on & mask.bool())
 
-        def n_tokens() -> Tensor:
-            is_on = tags.long() != IGNORE if tags.dim() == 2 else tags.new_ones(tags.shape[:2])
-            return (is_on if mask is None else is_on & mask.bool()).sum().clamp(min=1)
+    def _scripted_forward(
+        self, emissions: Tensor, tags: Tensor, mask: Tensor | None, reduction: str
+    ) -> Tensor:
+        scores, transitions, start, end, is_on = self._scripted_arguments(emissions, mask)
+        if tags.dim() != 2:
+            raise ValueError("in TorchScript, each position has one tag")
+        tags = self._turned(tags).long()
+        is_on = is_on & (tags != -100)
+        scores = scores.masked_fill(~is_on.unsqueeze(2), 0.0)
+        totals = on_tensors.log_partition(scores, transitions, start, end, is_on)
+        return reduced(
+            -on_tensors.less_path(totals, scores, transitions, start, end, is_on, tags),
+            reduction,
+            is_on,
+        )
 
-        return reduced(each, reduction, n_tokens)
+    def _scripted_arguments(
+        self, emissions: Tensor, mask: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        if emissions.dim() != 3 or emissions.size(2) != self.num_tags:
+            raise ValueError(f"emissions needs three axes, the last of {self.num_tags}")
+        transitions, start, end = self._tables()
+        is_on = (
+            torch.ones_like(emissions[:, :, 0], dtype=torch.bool)
+            if mask is None
+            else mask.to(torch.bool)
+        )
+        return self._turned(emissions), transitions, start, end, self._turned(is_on)
 
+    @torch.jit.export
     def decode(self, emissions: Tensor, mask: Tensor | None = None) -> list[list[int]]:
         """The Viterbi tags of each row's positions that are on."""
+        if torch.jit.is_scripting():  # type: ignore[attr-defined]
+            scores, transitions, start, end, is_on = self._scripted_arguments(emissions, mask)
+            tags = on_tensors.best_tags(scores, transitions, start, end, is_on)
+            if bool((is_on & (tags < 0)).any()):
+                raise ValueError("a row has no legal path, or a score that is NaN or +inf")
+            return [
+                torch.jit.annotate(list[int], tags[row][is_on[row]].tolist())  # type: ignore[no-untyped-call]
+                for row in range(len(tags))
+            ]
+        else:
+            return self._decode(emissions, mask)
+
+    def _decode(self, emissions: Tensor, mask: Tensor | None) -> list[list[int]]:
+        if is_exporting():
+            raise InvalidQuestion("lists cannot be exported; call decode_tensor in place of decode")
         tags = as_array(self._turned(self.decode_tensor(emissions, mask)))
         rows = (
             tags
@@ -128,15 +180,17 @@ class CRF(nn.Module):
                 )
         return paths
 
+    @torch.jit.export
     def decode_tensor(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
         """The Viterbi tags on the emissions' device, with -100 where the mask is off."""
-        return self._turned(functional.decode(*self._arguments(emissions, mask)))
+        if torch.jit.is_scripting():  # type: ignore[attr-defined]
+            scores, transitions, start, end, is_on = self._scripted_arguments(emissions, mask)
+            return self._turned(on_tensors.best_tags(scores, transitions, start, end, is_on))
+        else:
+            return self._turned(functional.decode(*self._arguments(emissions, mask)))
 
     def marginals(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
-        """Each tag's probability, shaped as `emissions`, with zeros where masked.
-
-        They have no derivative.
-        """
+        """Each tag's probability, shaped as `emissions`, with zeros where masked."""
         return self._turned(functional.marginals(*self._arguments(emissions, mask)))
 
     def chain(self, emissions: Tensor, mask: Tensor | None = None) -> Chain:
@@ -193,23 +247,32 @@ class CRF(nn.Module):
                 f"emissions needs three axes, the last of {self.num_tags}, "
                 f"not {tuple(emissions.shape)}"
             )
-        if (pairs := self._forbidden[0]) is not None and pairs.device != self.transitions.device:
-            self._place_constraints()
-        tables = (self.transitions, self.start_transitions, self.end_transitions)
-        transitions, start, end = (
-            table if forbidden is None else table.masked_fill(forbidden, -torch.inf)
-            for table, forbidden in zip(tables, self._forbidden, strict=True)
-        )
+        tables: tuple[Tensor, ...] = self.transitions, self.start_transitions, self.end_transitions
+        if self._legal.pairs is not None:
+            if self._forbidden[0].device != self.transitions.device:
+                self._place_constraints()
+            tables = self._tables()
+        transitions, start, end = tables
         mask = None if mask is None else self._turned(mask)
         return self._turned(emissions), transitions, mask, start, end
+
+    def _tables(self) -> tuple[Tensor, Tensor, Tensor]:
+        pairs, first, last = [each.to(self.transitions.device) for each in self._forbidden]
+        return (
+            self.transitions.masked_fill(pairs, float("-inf")),
+            self.start_transitions.masked_fill(first, float("-inf")),
+            self.end_transitions.masked_fill(last, float("-inf")),
+        )
 
     def _turned(self, tensor: Tensor) -> Tensor:
         return tensor if self.batch_first or tensor.dim() < 2 else tensor.transpose(0, 1)
 
 
-def reduced(each: Tensor, reduction: str, n_tokens: Callable[[], Any]) -> Tensor:
-    if reduction not in _REDUCTIONS:
-        raise InvalidQuestion(f"invalid reduction: {reduction!r}; there are {listing(_REDUCTIONS)}")
+def reduced(each: Tensor, reduction: str, is_on: Tensor) -> Tensor:
+    if reduction not in ["none", "sum", "mean", "token_mean"]:
+        raise InvalidQuestion(
+            f"invalid reduction: {reduction}; there are none, sum, mean and token_mean"
+        )
     if reduction == "token_mean":
-        return torch.div(each.sum(), n_tokens())
+        return each.sum() / is_on.sum().clamp(min=1)
     return each if reduction == "none" else each.sum() if reduction == "sum" else each.mean()

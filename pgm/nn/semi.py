@@ -73,9 +73,7 @@ class SemiCRF(nn.Module):
             else self._by_position(starts, emissions, "starts")[batch.mask] != 0
         )
         batch.take_tags(known[batch.mask].astype(np.int64), is_first)
-        return reduced(
-            -self._totals(batch, emissions), reduction, lambda: max(int(batch.starts[-1]), 1)
-        )
+        return reduced(-self._totals(batch, emissions), reduction, torch.from_numpy(batch.mask))
 
     def log_partition(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
         """Each row's log Z."""

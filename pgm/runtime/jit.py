@@ -69,6 +69,7 @@ class Kernel(Generic[P, R]):
         self.seconds_spent = 0.0
         self._is_cached: bool | None = None
         self.compiled: Callable[P, R] | None = None
+        self.unchecked: Any = None  # the same, for arguments that are sure to have its types
         self.dispatcher: Any = None
         self.address = 0  # for `call_at`, once it is loaded
         KERNELS.append(self)
@@ -100,15 +101,14 @@ class Kernel(Generic[P, R]):
             if dispatcher is None:
                 self._is_cached = False
                 return
-            function = dispatcher
-            if self._has_fixed_types:
-                function = compiler.direct_call(dispatcher)
+            ways = [dispatcher, compiler.direct_call(dispatcher)]
             if self.source.constant is not None:
-                function = partial(_with_one_tuple, function)
+                ways = [partial(_with_one_tuple, each) for each in ways]
             if compiler.returns_arrays(dispatcher):
-                function = partial(_undisturbed, function)
+                ways = [partial(_undisturbed, each) for each in ways]
+            self.unchecked = ways[1]
             self.dispatcher, self.address = dispatcher, compiler.address_of(dispatcher)
-            self.compiled = function
+            self.compiled = ways[self._has_fixed_types]
 
     def uncompiled(self, *args: P.args, **kwargs: P.kwargs) -> R:
         constant = () if self.source.constant is None else (self.source.constant,)

@@ -1,5 +1,7 @@
 """The CRF, and all that it shares with the MEMM."""
 
+import math
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, Self
@@ -10,25 +12,29 @@ from pgm.arguments import checked_amount, checked_count, checked_executor, check
 from pgm.cases.text import FilePath
 from pgm.chains import constraints as rules
 from pgm.documents import Document, Reader, check_keys
+from pgm.engine.chain.single import BestPaths
 from pgm.errors import InvalidModel, InvalidQuestion
-from pgm.factors.variable import Variable
+from pgm.factors.variable import State, Variable
 from pgm.limits import Memory
 from pgm.results import FitReport
 from pgm.runtime.ragged import Bools, Ints
 from pgm.taggers.attributes.features import Features, Sentences
 from pgm.taggers.attributes.templates import read_template
+from pgm.taggers.evaluation import evaluate
 from pgm.taggers.groups import EDGES, PAIRS, STATES, TRIPLES, entries_per_token, split
 from pgm.taggers.semi.attributes import SegmentFeatures, SegmentReader
 from pgm.taggers.semi.training import fit_segments
 from pgm.taggers.semi.weights import LONGEST_SEGMENT, EntityChain, SegmentWeights, segment_run
 from pgm.taggers.tagger import TAGGER_KEYS, Corpus, Scorer, Tagger
 from pgm.taggers.training.descent import Training, step_scales
-from pgm.taggers.training.gold import read_examples
+from pgm.taggers.training.gold import check_aligned, read_examples
 from pgm.taggers.training.likelihood import Loss, Problem, Shard
 from pgm.taggers.training.selection import Selection
 from pgm.taggers.weights import Weights
+from pgm.tuning import TUNING
 
 _USUAL_ITERATIONS = 50
+_LONGEST_SHORT = 1000  # tokens
 
 
 class LogLinear(Tagger):
@@ -36,11 +42,12 @@ class LogLinear(Tagger):
     max_segment: int | None = None
     word_lists: Any = None
     segment_features: Any = None
+    epsilon: float | None = None
 
     def __init__(
         self,
-        c1: float = 0.0,
-        c2: float = 1.0,
+        c1: float | None = 0.0,
+        c2: float | None = 1.0,
         markov_order: int = 1,
         *,
         max_segment: int | None = None,
@@ -57,7 +64,8 @@ class LogLinear(Tagger):
         delta: float = 4e-5,
         period: int = 10,
         num_memories: int = 12,
-        algorithm: str = "lbfgs",
+        epsilon: float | None = None,
+        algorithm: str | None = "lbfgs",
         verbose: bool = False,
         max_memory: Memory = None,
         n_jobs: int | None = None,
@@ -77,15 +85,46 @@ class LogLinear(Tagger):
         self.constraints, self.warm_start, self.algorithm = constraints, warm_start, algorithm
         self.max_iterations = max_iterations
         self.delta = delta
-        self.period = period
+        self.period, self.epsilon = period, epsilon
         self.num_memories = num_memories
         self.verbose = verbose
         self.max_memory = max_memory
         self.n_jobs = n_jobs
         self.executor = executor
 
-    def fit(self, X: Corpus, y: Corpus, sample_weight: Any = None) -> Self:
-        """Learn from labelled sentences. A sentence of weight two counts as two of it."""
+    def fit(
+        self,
+        X: Corpus,
+        y: Corpus,
+        sample_weight: Any = None,
+        *,
+        X_dev: Corpus | None = None,
+        y_dev: Corpus | None = None,
+    ) -> Self:
+        """Learn from labelled sentences. A sentence of weight two counts as two of it.
+
+        Held-out sentences change no weight: `dev_evaluation_` has their scores afterwards.
+        """
+        if (X_dev is None) != (y_dev is None):
+            raise InvalidQuestion("X_dev and y_dev go together")
+        if X_dev is not None and y_dev is not None:
+            X_dev, y_dev = list(X_dev), list(y_dev)
+            check_aligned(
+                Sentences.of(X_dev, "X_dev"), Sentences.of(y_dev, "y_dev"), "X_dev", "y_dev"
+            )
+        self._learn(X, y, sample_weight)
+        vars(self).pop("dev_evaluation_", None)
+        if X_dev is not None and y_dev is not None:
+            self.dev_evaluation_ = evaluate(y_dev, self.predict(X_dev))
+            if self.verbose:
+                print(self.dev_evaluation_, file=sys.stderr)
+        return self
+
+    def _setting(self, name: str) -> Any:
+        """None stands for the default, as in sklearn-crfsuite."""
+        return self.defaults()[name] if (value := getattr(self, name)) is None else value
+
+    def _learn(self, X: Corpus, y: Corpus, sample_weight: Any) -> None:
         training = self._training()
         template = None if self.template is None else read_template(self.template)
         sentences, gold = read_examples(X, y, sample_weight)
@@ -95,16 +134,16 @@ class LogLinear(Tagger):
         selection = Selection(
             self.markov_order,
             template is None or template.has_transitions,
-            self.all_possible_states,
-            self.all_possible_transitions,
-            checked_amount(self.min_freq, "min_freq"),
+            bool(self.all_possible_states),
+            bool(self.all_possible_transitions),
+            checked_amount(self._setting("min_freq"), "min_freq"),
             self._limits,
         )
         if self._has_segments(features):
             reader = SegmentReader(self.word_lists, self.segment_features, features.kind)
             others = self.max_segment or 1, selection, training, checked_executor(self.executor)
             self.learnt = fit_segments(sentences, features, found, gold, reader, *others)
-            return self
+            return
         keys, counts, squares = selection.weights(found, *self._roles(features), gold)
         problem = self._as_trained(Problem(keys, self.markov_order, found, gold, legal))
         loss = Loss(
@@ -124,7 +163,44 @@ class LogLinear(Tagger):
             gold.labels, self.markov_order, features, keys, values, len(weights), report
         )
         self.learnt = learnt.without_zeros()
-        return self
+
+    def predict_single(self, sentence: Iterable[Any]) -> list[State]:
+        """`predict` for one sentence."""
+        if (
+            type(sentence) is list
+            and 0 < len(sentence) < _LONGEST_SHORT
+            and (short := self._short())
+        ):
+            model = self.learnt
+            if (path := short(model.tables(model.features.of_one(sentence))[0])) is not None:
+                return list(map(model.labels.states.__getitem__, path.tolist()))
+        return super().predict_single(sentence)
+
+    def _short(self) -> BestPaths | None:
+        """The short path for one sentence, if this model has one and its kernels are loaded."""
+        model, constraints = self.learnt, self.constraints
+        kept = vars(self).get("_short_path")
+        if kept is None or kept[0] is not model or kept[1] is not constraints:
+            is_plain = (
+                self.kind == "crf"
+                and isinstance(model, Weights)
+                and model.order == 1
+                and not len(model.keys[EDGES])
+            )
+            paths = (
+                BestPaths(self.chain([])._arranged)
+                if is_plain and isinstance(constraints, str | None)
+                else None
+            )
+            kept = self._short_path = model, constraints, paths
+        return (
+            kept[2]
+            if kept[2]
+            and kept[2].are_ready
+            and self.max_memory is None
+            and TUNING.compiles is not False
+            else None
+        )
 
     def _read_learnt(self, document: Document, reader: Reader, labels: Variable) -> Any:
         kind = SegmentWeights if "max_segment" in document else Weights
@@ -182,25 +258,29 @@ class LogLinear(Tagger):
         return problem
 
     def _training(self) -> Training:
-        if self.algorithm not in ("lbfgs", None):
-            raise InvalidQuestion(f"the one algorithm is 'lbfgs', not {self.algorithm!r}")
+        # sklearn-crfsuite has the algorithm for its first argument.
+        is_named_first = isinstance(self.c1, str) and self.c1.isalnum() and not self.c1.isdecimal()
+        for algorithm in (self.algorithm, self.c1 if is_named_first else None):
+            if algorithm not in ("lbfgs", None):
+                raise InvalidQuestion(f"the one algorithm is 'lbfgs', not {algorithm!r}")
         if checked_count(self.markov_order, "markov_order") > 2:
             raise InvalidQuestion(f"markov_order must be 0, 1 or 2, not {self.markov_order}")
-        if not (
-            checked_count(self.period, "period")
-            and 0 < checked_count(self.num_memories, "num_memories") <= 100
-        ):
+        period, memories = (
+            checked_count(self._setting(each), each) for each in ("period", "num_memories")
+        )
+        if not (period and 0 < memories <= 100):
             raise InvalidQuestion("period must be at least 1, and num_memories from 1 to 100")
         return Training(
-            checked_amount(self.c1, "c1"),
-            checked_amount(self.c2, "c2"),
+            0.0 if is_named_first else checked_amount(self._setting("c1"), "c1"),
+            checked_amount(self._setting("c2"), "c2"),
             checked_count(
                 2000 if self.max_iterations is None else self.max_iterations, "max_iterations"
             ),
-            checked_amount(self.delta, "delta"),
-            self.period,
-            self.num_memories,
-            self.verbose,
+            checked_amount(self._setting("delta"), "delta"),
+            period,
+            checked_amount(self.epsilon or 0.0, "epsilon"),
+            memories,
+            bool(self.verbose),
             checked_jobs(self.n_jobs),
         )
 
@@ -252,7 +332,7 @@ class LogLinear(Tagger):
     @property
     def objective_(self) -> float:
         """The negative log-likelihood of the training data, summed, plus the penalties."""
-        return self.report_.history[-1]
+        return (math.nan, *self.report_.history)[-1]
 
     @property
     def n_weights_(self) -> int:
@@ -264,6 +344,11 @@ class LogLinear(Tagger):
         """About how many bytes the saved model takes."""
         weights = self._of_tokens
         return 16 * sum(map(len, weights.keys)) + len(weights.features.vocabulary.names.text)
+
+    @property
+    def num_attributes_(self) -> int:
+        """How many attributes have a weight."""
+        return len(self._of_tokens.features.vocabulary)
 
     @property
     def attributes_(self) -> list[str]:

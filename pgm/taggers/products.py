@@ -54,7 +54,7 @@ def _add_all_rows(rows: WeightRows, found: Occurrences, scores: Floats) -> None:
     np.add.at(scores.reshape(-1), cells, terms)
 
 
-@kernel(0.2, uncompiled=_add_all_rows)
+@kernel(0.2, has_fixed_types=True, uncompiled=_add_all_rows)
 def _add_rows(rows: WeightRows, found: Occurrences, scores: FloatRows) -> None:
     starts, columns = rows.columns
     for token in range(len(scores)):

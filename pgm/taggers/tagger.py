@@ -69,6 +69,7 @@ class Tagger(Estimator, ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))
+        state.pop("_short_path", None)
         if "executor" in state:
             state["executor"] = None
         if "_learnt" in state:
@@ -144,7 +145,7 @@ class Tagger(Estimator, ABC):
         batches = self.answers(
             X, lambda chain: by_sentence(chain, DECODERS[decoder](chain).tolist())
         )
-        return [labels for batch in batches for labels in batch]
+        return Predictions(labels for batch in batches for labels in batch)
 
     def predict_marginals(self, X: Corpus) -> list[list[dict[State, float]]]:
         """For each token of each sentence, the probability of every label."""
@@ -154,7 +155,7 @@ class Tagger(Estimator, ABC):
             dicts = [dict(zip(labels, row)) for row in rows]  # noqa: B905
             return by_sentence(chain, dicts)
 
-        return [sentence for batch in self.answers(X, as_dicts) for sentence in batch]
+        return Predictions(sentence for batch in self.answers(X, as_dicts) for sentence in batch)
 
     def predict_single(self, sentence: Iterable[Any]) -> list[State]:
         """`predict` for one sentence."""
@@ -181,6 +182,17 @@ class Tagger(Estimator, ABC):
 
     def _constrained(self, scores: Scores, legal: Constraints | None) -> Scores:
         return scores if legal is None else legal.applied_to(scores)
+
+
+class Predictions(list[Any]):
+    """To NumPy it has an item a sentence, as scikit-learn's `cross_val_predict` needs."""
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return (
+            np.fromiter(self, object, len(self))
+            if dtype in (None, object)
+            else np.array(list(self), dtype)
+        )
 
 
 class NotFitted(InvalidQuestion, AttributeError):

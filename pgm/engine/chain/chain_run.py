@@ -129,7 +129,7 @@ class ChainRun:
         n_passes: float = 1.0,
     ) -> Callable[P, None]:
         """How to run a job that passes over all the positions this often."""
-        kernel = self._variant(kernels)
+        kernel = self.variant(kernels)
         if kernel.compiled and TUNING.compiles is not False:
             return kernel.compiled
         seconds, n_terms = self._uncompiled_cost(kernels)
@@ -149,7 +149,7 @@ class ChainRun:
 
         return run
 
-    def _variant(self, kernels: dict[int, Kernel[P, None]]) -> Kernel[P, None]:
+    def variant(self, kernels: dict[int, Kernel[P, None]]) -> Kernel[P, None]:
         layout = self.layout
         is_unrolled = layout.order == 1 and layout.n_labels in UNROLLED and TUNING.unrolls
         return kernels.get(layout.n_labels * (is_unrolled and self.edges is None)) or kernels[0]
@@ -169,14 +169,14 @@ class ChainRun:
         """Make ready the kernels that would pay if such a batch were asked this often."""
         needs: list[tuple[dict[int, Kernel[..., None]], int]] = [(sum_sweep, 2), (meet, 1)]
         for kernels, n_passes in needs:
-            if not (kernel := self._variant(kernels)).compiled:
+            if not (kernel := self.variant(kernels)).compiled:
                 foresee([kernel], n_times * n_passes * self._uncompiled_cost(kernels)[0])
 
     def _way_to_sweep(self, maximise: bool, n_passes: float) -> Callable[..., None]:
         kernels, semiring = (max_sweep, LOG_MAX) if maximise else (sum_sweep, PLAIN_SUM)
         return self._way(kernels, partial(sweep_side_by_side, semiring), n_passes)
 
-    def _sweep(self, direction: int, maximise: bool, unary: Unary) -> Sweep:
+    def sweep(self, direction: int, maximise: bool, unary: Unary) -> Sweep:
         edges, numbers = (_NO_EDGES, None) if self.edges is None else self.edges.grouped(direction)
         if (steps := self._prepared.get((direction, maximise))) is None:
             axes = (0, 2, 1, 3) if direction == FORWARD else (0, 2, 3, 1)
@@ -188,9 +188,9 @@ class ChainRun:
             self._prepared_ends[maximise] = ends
         return Sweep(self.layout, direction, steps, ends, unary, edges)
 
-    def _sweep_to_trace(self, unary: Unary) -> Sweep:
+    def sweep_to_trace(self, unary: Unary) -> Sweep:
         """Whose tables have the ways into each state side by side."""
-        return self._sweep(BACKWARD if self.edges is None else FORWARD, True, unary)
+        return self.sweep(BACKWARD if self.edges is None else FORWARD, True, unary)
 
     def _rows(self, logs: Floats, length: int, n_rows: int, maximise: bool) -> ScoreRows:
         return only_logs(logs) if maximise else with_plain(logs, length, n_rows, self._n_jobs)
@@ -262,7 +262,7 @@ class ChainRun:
         last = min(first + max(2, TUNING.chain_entries_at_once // self.layout.n_labels), end)
         unary = self._unary(False, first, last)
         latest = self._messages(1, False)
-        run(self._sweep(FORWARD, False, unary), Stretch(first, last, done.carried), latest, totals)
+        run(self.sweep(FORWARD, False, unary), Stretch(first, last, done.carried), latest, totals)
         return Stretch(first, last, logs_in(latest, self.n_states)[0] if last < end else _NO_FLOATS)
 
     def pass_messages(
@@ -273,7 +273,7 @@ class ChainRun:
         Two directions run side by side.
         """
         unary, starts = self._unary(maximise), self.layout.starts
-        sweeps = [self._sweep(direction, maximise, unary) for direction in directions]
+        sweeps = [self.sweep(direction, maximise, unary) for direction in directions]
         messages = [self._messages(self.n_positions, maximise, with_scales) for _ in directions]
         totals = np.zeros((len(directions), self.n_sequences))
         run = self._way_to_sweep(maximise, len(directions))
@@ -295,7 +295,7 @@ class ChainRun:
 
     def resume(self, position: int, carried: Floats, unary: Floats) -> Floats:
         """From a log forward message, the one at the last of these other unary scores."""
-        sweep = self._sweep(
+        sweep = self.sweep(
             FORWARD, False, Unary(self._unary_rows(unary, False), _NO_INTS, position)
         )
         messages = self._messages(1, False, with_scales=True)
@@ -442,7 +442,7 @@ class ChainRun:
         (sweep,), (messages,), totals = self.pass_messages([FORWARD])
         ahead = logs_in(messages, self.n_states).ravel()
         paths = np.empty((n, self.n_positions), np.int64)
-        back, run = self._sweep_to_trace(sweep.unary), self._way(_DRAWING, draw_side_by_side, n)
+        back, run = self.sweep_to_trace(sweep.unary), self._way(_DRAWING, draw_side_by_side, n)
         n_at_once = max(_LABELS_DRAWN_AT_ONCE // max(self.n_positions, 1), 4 * self.n_states)
         for first in range(0, n, n_at_once):
             own = paths[first : first + n_at_once]
@@ -455,7 +455,7 @@ class ChainRun:
         return paths, totals
 
     def _trace(self, unary: Unary, ahead: Floats) -> Ints:
-        back, path = self._sweep_to_trace(unary), np.empty(self.n_positions, np.int64)
+        back, path = self.sweep_to_trace(unary), np.empty(self.n_positions, np.int64)
         run = self._way(trace_paths, trace_side_by_side)
         map_in_threads(
             lambda group: run(back, ahead, *group, _NO_INTS, _NO_FLOATS, path),
@@ -467,7 +467,7 @@ class ChainRun:
     def k_best(self, k: int) -> list[list[tuple[float, Ints]]]:
         """For each sequence, up to k paths of nonzero weight with their log scores, best first."""
         (sweep,), (ahead,), totals = self.pass_messages([FORWARD], maximise=True)
-        back = self._sweep_to_trace(sweep.unary)
+        back = self.sweep_to_trace(sweep.unary)
         path = np.empty(self.n_positions, np.int64)
 
         def of_sequence(sequence: int, begin: int, end: int) -> list[tuple[float, Ints]]:

@@ -33,7 +33,9 @@ class Sentences(NamedTuple):
         rows: list[Any] = list(sentences)
         if not set(map(type, rows)) <= {list, tuple}:
             for number, row in enumerate(rows):
-                if isinstance(row, str | bytes | Mapping) or not isinstance(row, Iterable):
+                if type(row).__name__ == "ItemSequence":  # python-crfsuite's
+                    rows[number] = row.items()
+                elif isinstance(row, str | bytes | Mapping) or not isinstance(row, Iterable):
                     raise InvalidQuestion(
                         f"{what} is a list of sentences, each a list with an item a token, "
                         f"but sentence {number} is {row!r:.60}"
@@ -103,6 +105,13 @@ class Features:
         # At once, so that repeats are shared.
         found = self._read(sentences, sentences.starts, self.vocabulary.find)
         return lambda starts: found.of_tokens(starts[0], starts[-1])
+
+    def of_one(self, tokens: list[Any]) -> Occurrences:
+        """A sentence's attributes."""
+        sentences = Sentences(np.array((0, len(tokens))), tokens)
+        if self.kind == WORDS:
+            sentences.check_words()
+        return self._piece(sentences, sentences.starts, self.vocabulary.find)
 
     def _read(self, sentences: Sentences, starts: Ints, number: Numbering) -> Occurrences:
         """In pieces, since expanding takes several times the memory of its result."""

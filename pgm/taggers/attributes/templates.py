@@ -56,7 +56,7 @@ class Template:
         if not lines:
             raise FormatError(f"{name} has no line that starts with U or B")
         plain = next((line for line in lines if line.texts[0][0] == "B" and not line.cells), None)
-        self.has_transitions = plain is not None
+        self.has_transitions, self.plain_line = plain is not None, plain and plain.texts[0]
         self.lines = [line for line in lines if line is not plain]
         self.columns = sorted({column for line in lines for _, column in line.cells})
 

@@ -212,7 +212,7 @@ def _copy(names: PackedNames, name: int, text: Bytes, end: int) -> int:
     return end
 
 
-@kernel(0.4)
+@kernel(0.4, has_fixed_types=True)
 def _look_up(
     slots: Ints, known: PackedNames, size: int, may_add: bool, names: PackedNames, numbers: Ints
 ) -> int:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm.errors import warn_caller
-from pgm.learn.optimise import descend, dot
+from pgm.learn.optimise import Iterate, descend, dot
 from pgm.results import FitReport
 from pgm.runtime.progress import is_watched
 from pgm.runtime.ragged import Floats
@@ -19,6 +19,7 @@ class Training(NamedTuple):
     max_iterations: int
     delta: float
     period: int
+    epsilon: float
     num_memories: int
     verbose: bool
     n_jobs: int | None
@@ -65,6 +66,8 @@ class Training(NamedTuple):
                     )
                 if self._gain(history) <= self.delta and len(history) > self.period:
                     break
+                if self.epsilon and _is_level(reached, scales, self.epsilon):
+                    break
                 if len(history) > self.max_iterations:
                     converged = False
                     break
@@ -82,6 +85,12 @@ class Training(NamedTuple):
         """Over the last period, as a share of the objective, or of one if that nears zero."""
         earlier = history[-self.period - 1 :][0]
         return (earlier - history[-1]) / max(earlier, 1.0)
+
+
+def _is_level(reached: Iterate, scales: Floats, epsilon: float) -> bool:
+    """CRFsuite's test: the gradient's length, as a share of the weights' or of one."""
+    slope, weights = reached.slope / scales, reached.point * scales
+    return dot(slope, slope) <= epsilon**2 * max(dot(weights, weights), 1.0)
 
 
 def step_scales(counts: Floats, squares: Floats) -> Floats:
