@@ -74,6 +74,7 @@ class Tuning:
     tokens_per_shard = (5_000, 64_000)  # the usual least, and the most
     tokens_at_once = 50_000  # whose features are expanded
     cached_entries = 2**16  # of a batch of sentences, which should stay in a core's cache
+    training_batch_factor = 4  # since every batch also costs some Python at every iteration
 
 
 TUNING = Tuning()

@@ -1,4 +1,6 @@
+import os
 import shlex
+import shutil
 from contextlib import ExitStack
 
 import pytest
@@ -9,6 +11,10 @@ from pgm.cli import main
 from pgm.runtime.jit import KERNELS
 from pgm.tuning import tuned
 from tests.paths import PATHS
+
+# Triton reads this when it is imported, which any use of PyTorch may bring about.
+if not shutil.which("nvidia-smi"):
+    os.environ.setdefault("TRITON_INTERPRET", "1")
 
 settings.register_profile(
     "quick",

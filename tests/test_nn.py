@@ -261,10 +261,6 @@ def test_an_unsupported_derivative_raises():
     crf = CRF(3)
     emissions = torch.randn(4, 2, 3, requires_grad=True)
     tags = torch.randint(3, (4, 2))
-    (first,) = torch.autograd.grad(crf(emissions, tags), emissions, create_graph=True)
-    for value in (first[0, 0, 0], crf.marginals(emissions)[0, 0, 0]):
-        with pytest.raises(NotImplementedError, match="second derivatives"):
-            value.backward()
     for function in (
         lambda each: crf(each, tags),
         crf.marginals,
@@ -390,17 +386,17 @@ def test_a_mistake_is_named(message):
 
 
 @pytest.mark.parametrize("encoder", [torch.positive, torch.tanh])
-def test_second_derivatives_are_never_wrong(encoder):
+def test_a_second_derivative_is_never_a_silent_zero(encoder):
     crf, point = CRF(3), torch.randn(2, 1, 3)
     tags, scope = torch.zeros(2, 1, dtype=torch.long), ["a", "b", "c"]
     for derivative, function in [
         (torch.autograd.functional.hvp, lambda x: crf(encoder(x), tags)),
         (torch.autograd.functional.vhp, lambda x: crf(encoder(x), tags)),
         (torch.autograd.functional.jvp, lambda x: crf.marginals(encoder(x))),
-        (torch.autograd.functional.hvp, lambda x: pgm.nn.log_partition([(scope, encoder(x))])),
     ]:
-        with pytest.raises(NotImplementedError, match="second derivatives"):
-            derivative(function, point, torch.randn(2, 1, 3))
+        assert derivative(function, point, torch.randn(2, 1, 3))[1].abs().max() > 1e-3
+    with pytest.raises(NotImplementedError, match="second derivatives"):
+        torch.autograd.functional.hvp(lambda x: log_partition([(scope, encoder(x))]), point, point)
 
 
 def test_a_moved_layer_trains_after_an_evaluation():

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from pgm.runtime.lanes import WIDTH
 from pgm.runtime.ragged import Floats
 from pgm.tuning import TUNING
 
@@ -36,3 +37,10 @@ def _keep(block: Floats) -> None:
     with suppress(IndexError):
         while len(_spare) > 2 * TUNING.spare_workspaces or sum(map(len, _spare)) > _MOST_KEPT:
             _spare.pop(0)
+
+
+def aligned_floats(n: int) -> Floats:
+    """As `np.empty`, but starting on a cache line, so that no whole vector lies across two."""
+    block = np.empty(n + WIDTH)
+    first = -block.ctypes.data // block.itemsize % WIDTH
+    return block[first : first + n]

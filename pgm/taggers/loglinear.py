@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, Self
 
@@ -27,7 +27,7 @@ from pgm.taggers.semi.training import fit_segments
 from pgm.taggers.semi.weights import LONGEST_SEGMENT, EntityChain, SegmentWeights, segment_run
 from pgm.taggers.tagger import TAGGER_KEYS, Corpus, Scorer, Tagger
 from pgm.taggers.training.descent import Training, step_scales
-from pgm.taggers.training.gold import check_aligned, read_examples
+from pgm.taggers.training.gold import check_aligned, read_gold
 from pgm.taggers.training.likelihood import Loss, Problem, Shard
 from pgm.taggers.training.selection import Selection
 from pgm.taggers.weights import Weights
@@ -127,10 +127,14 @@ class LogLinear(Tagger):
     def _learn(self, X: Corpus, y: Corpus, sample_weight: Any) -> None:
         training = self._training()
         template = None if self.template is None else read_template(self.template)
-        sentences, gold = read_examples(X, y, sample_weight)
+        sees_tokens = self.word_lists is not None or self.segment_features is not None
+        X = list(X) if sees_tokens and isinstance(X, Iterator) else X
+        features, found, starts = Features.learnt(X, template, self._limits)
+        gold = read_gold(starts, y, sample_weight)
+        if not (is_used := gold.weights > 0.0).all():
+            found = found.only(is_used.repeat(np.diff(starts)))
         legal = rules.read(gold.labels, self.constraints)
         gold.check_legal(legal)
-        features, found = Features.learnt(sentences, template)
         selection = Selection(
             self.markov_order,
             template is None or template.has_transitions,
@@ -140,6 +144,7 @@ class LogLinear(Tagger):
             self._limits,
         )
         if self._has_segments(features):
+            sentences = Sentences.of(X).only(is_used) if sees_tokens else Sentences(gold.starts, [])
             reader = SegmentReader(self.word_lists, self.segment_features, features.kind)
             others = self.max_segment or 1, selection, training, checked_executor(self.executor)
             self.learnt = fit_segments(sentences, features, found, gold, reader, *others)
@@ -149,6 +154,7 @@ class LogLinear(Tagger):
         loss = Loss(
             partial(Shard, problem, self._limits),
             gold.starts,
+            len(counts),
             training.n_jobs,
             checked_executor(self.executor),
         )

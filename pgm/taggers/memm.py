@@ -25,7 +25,7 @@ class MEMM(LogLinear):
     def _as_trained(self, problem: Problem) -> Problem:
         """Given the true history, each weight is for an attribute and a label: order 0."""
         gold, found, keys, legal = problem.gold, problem.found, problem.keys, problem.constraints
-        k = gold.labels.size
+        k, found = gold.labels.size, found.of_tokens(0, found.n_tokens)
         known = gold.all_known("an MEMM")
         offsets = offsets_in(gold.starts)
         tokens, last = found.tokens(), np.roll(known, 1)

@@ -77,14 +77,18 @@ class Products(NamedTuple):
     cells: Places  # token * width + column
     slots: Places  # each cell's weight
     cell_values: Floats
+    scale: float  # of all the values
 
     def times(self, weights: Floats) -> Floats:
         flat = np.empty((len(self.row_starts) - 1) * self.width + WIDTH)
         _multiply.compiled_if_slower_than(self._seconds)(self, weights, flat)
+        if self.scale != 1.0:
+            flat[:-WIDTH] *= self.scale
         return flat[:-WIDTH].reshape(-1, self.width)
 
     def add_transposed(self, counts: Floats, by_token: Floats) -> None:
-        _multiply_transposed.compiled_if_slower_than(self._seconds)(self, counts, padded(by_token))
+        uses = padded(by_token if self.scale == 1.0 else by_token * self.scale)
+        _multiply_transposed.compiled_if_slower_than(self._seconds)(self, counts, uses)
 
     @property
     def _seconds(self) -> float:
@@ -98,8 +102,8 @@ class Packing:
     """
 
     def __init__(self, keys: Ints, width: int, found: Occurrences) -> None:
-        has_values = (found.values != 1.0).any()
-        found = found.where(found.values != 0.0) if has_values else found._replace(values=ALL_ONES)
+        self._scale = (value := found.only_value) or 1.0
+        found = found._replace(values=ALL_ONES) if value else found.where(found.values != 0.0)
         used, numbers, n_uses = _renumbered(found.attributes)
         firsts, room = keys.searchsorted(used * width), whole_lanes(width)
         lengths = keys.searchsorted((used + 1) * width) - firsts
@@ -136,6 +140,7 @@ class Packing:
             cells.astype(np.uint32),
             slots.astype(np.uint32),
             single.values.repeat(lengths) if len(single.values) else ALL_ONES,
+            self._scale,
         )
 
 
@@ -152,7 +157,7 @@ def _value(values: Floats, entry: int) -> float:
     return float(values[np.uint64(entry)]) if len(values) else 1.0
 
 
-@kernel(0.2)
+@kernel(0.2, has_fixed_types=True)
 def _multiply(products: Products, weights: Floats, scores: Floats) -> None:
     """A token's last lanes spill into the next token's scores, which are written after them."""
     width, starts, rows = products.width, products.row_starts, products.rows
@@ -169,16 +174,18 @@ def _multiply(products: Products, weights: Floats, scores: Floats) -> None:
         )
 
 
-@kernel(0.2)
+@kernel(0.2, has_fixed_types=True)
 def _multiply_transposed(products: Products, counts: Floats, by_token: Floats) -> None:
     width, starts, rows = products.width, products.row_starts, products.rows
     for token in range(len(starts) - 1):
-        for entry in range(starts[token], starts[token + 1]):
-            row = rows[np.uint64(entry)]
-            value = splat(_value(products.row_values, entry))
-            for column in range(0, width, WIDTH):
-                uses = load(by_token, token * width + column)
-                store(counts, row + column, plus_product(load(counts, row + column), value, uses))
+        for column in range(0, width, WIDTH):
+            uses = load(by_token, token * width + column)
+            for entry in range(starts[token], starts[token + 1]):
+                place, value = (
+                    rows[np.uint64(entry)] + column,
+                    splat(_value(products.row_values, entry)),
+                )
+                store(counts, place, plus_product(load(counts, place), value, uses))
     for entry in range(len(products.cells)):
         counts[products.slots[entry]] += (
             _value(products.cell_values, entry) * by_token[products.cells[entry]]

@@ -6,6 +6,7 @@
 import argparse
 import tempfile
 import time
+from functools import partial
 
 import pycrfsuite
 
@@ -61,17 +62,29 @@ def speed(folder, with_l1):
         "MB beyond its input"
     )
     table, notes = Ratios("CoNLL-2000 with the chunking template's features", "python-crfsuite"), []
-    for c1, c2, n in [(0.0, 1.0, 500), *[(1.0, 0.0, None)] * with_l1, (0.0, 1.0, None)]:
-        ours, our_time = timed(pgm.CRF(c1, c2).fit, lists[:n], y[:n])
+    joint = [
+        [f"{row[1]} {tag}" for row, tag in zip(*each, strict=True)]
+        for each in zip(x, y, strict=True)
+    ]
+    for c1, c2, n, labels in [
+        (0.0, 1.0, 500, y),
+        (0.0, 0.1, 3000, y),
+        (0.1, 0.1, 2000, y),
+        (0.0, 1.0, 1200, joint),
+        *[(1.0, 0.0, None, y)] * with_l1,
+        (0.0, 1.0, None, y),
+    ]:
+        ours, our_time = timed(pgm.CRF(c1, c2).fit, lists[:n], labels[:n])
         loss, their_time = timed(
-            lambda c1=c1, c2=c2, n=n: crfsuite(lists[:n], y[:n], f"{folder}/m", c1=c1, c2=c2)
+            partial(crfsuite, c1=c1, c2=c2), lists[:n], labels[:n], f"{folder}/m"
         )
         table.add(
-            case := f"training on {len(y[:n]):,} sentences, c1={c1:g}, c2={c2:g}",
+            case := f"training on {len(y[:n]):,} sentences, {len(ours.classes_)} labels, "
+            f"c1={c1:g}, c2={c2:g}",
             our_time,
             their_time,
         )
-        f1 = pgm.metrics.entity_f1_score(test_y, ours.predict(test_lists))
+        f1 = pgm.metrics.entity_f1_score(test_y, ours.predict(test_lists)) if labels is y else 0
         notes.append(
             f"{case}: {ours.n_weights_:,} weights, objective {ours.objective_:.2f} ({loss:.2f}), "
             f"F1 {f1:.4f}"

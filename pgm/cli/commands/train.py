@@ -1,6 +1,7 @@
 """Train a tagger on CoNLL columns, CoNLL-U or CRFsuite's format."""
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Iterator
 from typing import Any
 
 from pgm.cli import options
@@ -105,32 +106,33 @@ def run(arguments: Namespace) -> None:
                 f"{arguments.warm_start} is an HMM, which has no weights to start from"
             )
         tagger.learnt = earlier.learnt
-    x, y = [], []
+    y: list[list[Any]] = []
+    save(tagger.fit(_sentences(arguments, tagger, template, y), y), arguments.output)
+    summary = f"{len(y):,} sentences, {sum(map(len, y)):,} tokens, {len(tagger.classes_):,} labels"
+    if isinstance(tagger, LogLinear):
+        summary += f", {tagger.n_weights_:,} weights; {repr(tagger.report_).strip('<>')}"
+    print(summary)
+
+
+def _sentences(
+    arguments: Namespace, tagger: Tagger, template: Any, y: list[list[Any]]
+) -> Iterator[Any]:
+    """As they are read, so that they need not all be held. Their labels go to `y` meanwhile."""
+    shared = dict.fromkeys(arguments.missing)  # one text for each label, and None for the marks
     for path in arguments.data:
         for form, sentences in read_batches(path, arguments.format, arguments.encoding):
             column = form.label_column(sentences[0], arguments.label)
-            x += tokens_of(form, sentences, template, column)
-            y += [
-                _without_marks(form.labels(each, arguments.label), arguments.missing)
-                for each in sentences
-            ]
+            x = tokens_of(form, sentences, template, column)
+            for labels in (form.labels(each, arguments.label) for each in sentences):
+                labels[:] = map(shared.setdefault, labels, labels)  # in place, for its weight
+                y.append(labels)
             if isinstance(form, CoNLLU):
                 tagger.column = CONLLU_COLUMNS[column]
             else:  # as text if it is not the last, since it then has to be named
                 tagger.column = (
                     column if column == form.label_column(sentences[0], None) else str(column)
                 )
-    save(tagger.fit(x, y), arguments.output)
-    summary = f"{len(x):,} sentences, {sum(map(len, x)):,} tokens, {len(tagger.classes_):,} labels"
-    if isinstance(tagger, LogLinear):
-        summary += f", {tagger.n_weights_:,} weights; {repr(tagger.report_).strip('<>')}"
-    print(summary)
-
-
-def _without_marks(labels: list[Any], missing: list[str]) -> list[Any]:
-    """In place, since the list may carry its sentence's weight."""
-    labels[:] = [None if label in missing else label for label in labels]
-    return labels
+            yield from x
 
 
 def _flag(name: str) -> str:

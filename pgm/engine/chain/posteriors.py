@@ -25,10 +25,12 @@ from pgm.engine.semirings import log_of
 from pgm.runtime.jit import helper, variants
 from pgm.runtime.lanes import WIDTH, load, part, plus_product, rest, splat, store
 from pgm.runtime.ragged import Floats, whole_lanes
+from pgm.runtime.vectors import lower_by
 
 # Which windows are added together: none are wanted, none are added, those of each step's own
 # table, those of each shared table, or those of each sequence.
 NO_WINDOWS, EACH_WINDOW, OWN_TABLES, SHARED_TABLES, BY_SEQUENCE = range(5)
+_PENDING = 16  # windows that are added at once, so that their totals stay in registers
 
 
 class Meeting(NamedTuple):
@@ -52,7 +54,7 @@ def meet(
     meeting = Meeting(unrolled_sweep(sweep, n_unrolled), ahead, behind, weights, mode)
     layout = meeting.sweep.layout
     n_labels, width = layout.n_labels, whole_lanes(layout.n_labels)
-    scratch = np.zeros(3 * (n_labels * layout.n_middles + WIDTH))
+    scratch = np.zeros((3 + 2 * _PENDING) * (n_labels * layout.n_middles + WIDTH))
     # Windows that share a table are summed without it, and it is multiplied in once at the end.
     is_summed = mode >= SHARED_TABLES and not layout.is_sparse
     products = np.zeros(len(windows) // n_labels * width if is_summed else 0)
@@ -78,14 +80,15 @@ def _each_position(
     layout, mode = meeting.sweep.layout, meeting.mode
     n_labels, n_middles = layout.n_labels, layout.n_middles
     n_states = n_labels * n_middles
-    before = part(scratch, 0, n_states)
-    after = part(scratch, n_states, n_states + WIDTH)
-    by_state = part(scratch, 2 * n_states + WIDTH, n_states)
+    by_state, pending = part(scratch, 0, n_states), rest(scratch, n_states)
+    room, n_pending, pending_slot = 2 * n_states + WIDTH, 0, 0
     sequence = first_sequence = sequence_at(layout, first)
     for position in range(first, last):
         while layout.starts[sequence + 1] <= position:
             sequence += 1
         out = part(marginals, (position - first) * n_labels, n_labels)
+        before = part(pending, n_pending * room, n_states)
+        after = part(pending, n_pending * room + n_states, n_states + WIDTH)
         share = meeting.weights[sequence] if len(meeting.weights) else 1.0
         if share == 0.0:
             out[:] = 0.0
@@ -109,11 +112,19 @@ def _each_position(
             _window_on_logs(meeting, position, table, by_state, window, before)
         elif layout.is_sparse:
             _add_along_edges(meeting.sweep, before, after, window)
+        elif mode >= SHARED_TABLES and n_labels <= 4:
+            _add_outer_products(layout, pending, 1, products, slot)
         elif mode >= SHARED_TABLES:
-            _add_outer_product(layout, before, after, products, slot)
+            if n_pending == _PENDING or (n_pending and slot != pending_slot):
+                _add_outer_products(layout, pending, n_pending, products, pending_slot)
+                lower_by(part(pending, n_pending * room, room), 0.0, part(pending, 0, room))
+                n_pending = 0
+            n_pending, pending_slot = n_pending + 1, slot
         else:
             scores = part(meeting.sweep.tables.plain, table * size, size)
             _set_window(layout, before, after, scores, window)
+    if n_pending:
+        _add_outer_products(layout, pending, n_pending, products, pending_slot)
 
 
 @helper(inline=True)
@@ -169,28 +180,38 @@ def _weigh_before(
 
 
 @helper(inline=True)
-def _add_outer_product(
-    layout: Layout, before: Floats, after: Floats, totals: Floats, table: int
+def _add_outer_products(
+    layout: Layout, pairs: Floats, count: int, totals: Floats, table: int
 ) -> None:
-    """Rows of `totals` are padded to whole lanes, and the padding is never read."""
+    """Of pairs of `before` and `after`. Rows of `totals` are padded to whole lanes."""
     n_labels, n_middles = layout.n_labels, layout.n_middles
-    width = whole_lanes(n_labels)
+    n_states, width = n_labels * n_middles, whole_lanes(n_labels)
+    room = 2 * n_states + WIDTH
     for middle in range(n_middles):
-        for dropped in range(n_labels):
-            weight = before[np.uint64(dropped * n_middles + middle)]
-            row = part(totals, ((table * n_middles + middle) * n_labels + dropped) * width, width)
-            if n_labels <= 4:
+        after = rest(pairs, n_states + middle * n_labels)
+        rows = rest(totals, (table * n_middles + middle) * n_labels * width)
+        if n_labels <= 4:
+            for dropped in range(n_labels):
                 for label in range(n_labels):
-                    row[label] += weight * after[np.uint64(middle * n_labels + label)]
-                continue
-            for label in range(0, n_labels, WIDTH):
-                store(
-                    row,
-                    label,
-                    plus_product(
-                        load(row, label), splat(weight), load(after, middle * n_labels + label)
-                    ),
-                )
+                    rows[dropped * width + label] += (
+                        pairs[dropped * n_middles + middle] * after[label]
+                    )
+            continue
+        for label in range(0, n_labels, WIDTH):
+            # Two rows at a time. The second of the last pair may be the first again.
+            for one in range(0, n_labels, 2):
+                other = min(one + 1, n_labels - 1)
+                a, b = load(rows, one * width + label), load(rows, other * width + label)
+                for start in range(0, count * room, room):
+                    later = load(after, start + label)
+                    a = plus_product(
+                        a, splat(pairs[np.uint64(start + one * n_middles + middle)]), later
+                    )
+                    b = plus_product(
+                        b, splat(pairs[np.uint64(start + other * n_middles + middle)]), later
+                    )
+                store(rows, one * width + label, a)
+                store(rows, other * width + label, b)
 
 
 @helper(inline=True)

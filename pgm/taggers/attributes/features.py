@@ -1,15 +1,17 @@
 """From sentences to numbered attributes, in one of three ways."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, compress, pairwise, repeat
-from typing import Any, NamedTuple, Self
+from operator import length_hint
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from pgm.documents import Document, texts_in
 from pgm.errors import InvalidModel, InvalidQuestion, listing
-from pgm.runtime.ragged import Bools, Ints, starts_of
+from pgm.limits import Limits
+from pgm.runtime.ragged import Bools, Ints, ints, starts_of
 from pgm.taggers.attributes.listed import BadToken, listed
 from pgm.taggers.attributes.occurrences import Numbering, Occurrences, even_cuts, place
 from pgm.taggers.attributes.templates import Template
@@ -18,6 +20,7 @@ from pgm.taggers.attributes.words import of_words
 from pgm.tuning import TUNING
 
 WORDS, LISTED, COLUMNS = "words", "listed", "columns"
+_BYTES_PER_ENTRY, _BYTES_PER_TOKEN = 14, 60  # that training holds
 
 
 class Sentences(NamedTuple):
@@ -25,9 +28,22 @@ class Sentences(NamedTuple):
 
     starts: Ints
     items: list[Any]
+    first: int = 0  # the number of its first sentence, for messages
 
     @classmethod
-    def of(cls, sentences: Iterable[Iterable[Any]], what: str = "X") -> "Sentences":
+    def in_batches(cls, sentences: Any) -> Iterator["Sentences"]:
+        if isinstance(sentences, str | bytes | Mapping) or not isinstance(sentences, Iterable):
+            cls.of(cast("Any", sentences))  # which says what is wrong
+        rows, n_tokens, first = [], 0, 0
+        for row in sentences:
+            rows.append(row)
+            if (n_tokens := n_tokens + length_hint(row, 20)) >= TUNING.tokens_at_once:
+                yield cls.of(rows, first=first)
+                rows, n_tokens, first = [], 0, first + len(rows)
+        yield cls.of(rows, first=first)
+
+    @classmethod
+    def of(cls, sentences: Iterable[Iterable[Any]], what: str = "X", first: int = 0) -> "Sentences":
         if isinstance(sentences, str | bytes | Mapping) or not isinstance(sentences, Iterable):
             raise InvalidQuestion(f"{what} must be a list of sentences, not {sentences!r:.60}")
         rows: list[Any] = list(sentences)
@@ -38,7 +54,7 @@ class Sentences(NamedTuple):
                 elif isinstance(row, str | bytes | Mapping) or not isinstance(row, Iterable):
                     raise InvalidQuestion(
                         f"{what} is a list of sentences, each a list with an item a token, "
-                        f"but sentence {number} is {row!r:.60}"
+                        f"but sentence {first + number} is {row!r:.60}"
                     )
             rows = [
                 row.tolist() if isinstance(row, np.ndarray) and row.ndim == 1 else list(row)
@@ -47,6 +63,7 @@ class Sentences(NamedTuple):
         return cls(
             starts_of(np.fromiter(map(len, rows), np.int64, len(rows))),
             list(chain.from_iterable(rows)),
+            first,
         )
 
     def only(self, is_wanted: Bools) -> "Sentences":
@@ -62,7 +79,7 @@ class Sentences(NamedTuple):
                 token for token, item in enumerate(self.items) if not isinstance(item, str)
             )
             raise InvalidQuestion(
-                f"{place(self.starts, token)}: "
+                f"{place(self.starts, token, self.first)}: "
                 f"this tagger takes words as text, not {self.items[token]!r:.60}"
             )
 
@@ -77,13 +94,29 @@ class Features:
 
     @classmethod
     def learnt(
-        cls, sentences: Sentences, template: Template | None
-    ) -> tuple["Features", Occurrences]:
-        features = cls(
-            COLUMNS if template else WORDS if isinstance(sentences.items[0], str) else LISTED,
-            template,
-        )
-        return features, features._read(sentences, sentences.starts, features.vocabulary.add)
+        cls, x: Any, template: Template | None, limits: Limits
+    ) -> tuple["Features", Occurrences, Ints]:
+        """With where the sentences start. They are read once, and only their numbers are kept."""
+        features, pieces, lengths = cls(COLUMNS if template else "", template), [], [ints([])]
+        n_bytes = n_sentences = 0
+        for batch in Sentences.in_batches(x):
+            if batch.items:
+                features.kind = features.kind or (
+                    WORDS if isinstance(batch.items[0], str) else LISTED
+                )
+                pieces.append(
+                    features._read(batch, batch.starts, features.vocabulary.add).compact()
+                )
+                n_bytes += _BYTES_PER_ENTRY * len(pieces[-1].attributes) + _BYTES_PER_TOKEN * len(
+                    batch.items
+                )
+            lengths.append(np.diff(batch.starts))
+            n_sentences += len(lengths[-1])
+            limits.check_bytes(
+                n_bytes, f"training on the first {n_sentences:,} sentences", "or train on fewer"
+            )
+        found = Occurrences.end_to_end(pieces or [Occurrences(ints([0]), ints([]))])
+        return features, found, starts_of(np.concatenate(lengths))
 
     @classmethod
     def from_document(cls, document: Document) -> Self:
@@ -124,7 +157,8 @@ class Features:
             self._piece(sentences, starts[a : b + 1], number)
             for a, b in pairwise(cuts if cuts[1:] else [0, 0])
         ]
-        return Occurrences.end_to_end(pieces) if pieces[1:] else pieces[0]
+        whole = Occurrences.end_to_end(pieces) if pieces[1:] else pieces[0]
+        return whole.of_tokens(0, whole.n_tokens) if pieces[1:] else whole
 
     def _piece(self, sentences: Sentences, starts: Ints, number: Numbering) -> Occurrences:
         tokens = sentences.items[starts[0] : starts[-1]]
@@ -139,7 +173,7 @@ class Features:
         except BadToken as error:
             token, cause = error.args
             raise InvalidQuestion(
-                f"{place(sentences.starts, starts[0] + token)}: {cause}"
+                f"{place(sentences.starts, starts[0] + token, sentences.first)}: {cause}"
             ) from None
 
     @property

@@ -66,7 +66,7 @@ class SegmentReader:
         self, sentences: Sentences, owners: Ints, firsts: Ints, lengths: Ints, number: Numbering
     ) -> Occurrences:
         assert self._function is not None
-        starts, items = sentences
+        starts, items, _ = sentences
         by_number = {
             each: items[starts[each] : starts[each + 1]] for each in np.unique(owners).tolist()
         }

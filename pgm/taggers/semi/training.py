@@ -67,8 +67,14 @@ def fit_segments(
         reader.read_all, sentences, max_length=max_length, number=seen_in_segments.vocabulary.find
     )
     problem = _Problem(roles, [token_keys, segment_keys, pair_keys], found, read, of_tokens, cut)
-    loss = Loss(partial(_Shard, problem, selection.limits), gold.starts, training.n_jobs, executor)
     scales = np.concatenate([step_scales(counts, squares) for _, counts, squares in chosen])
+    loss = Loss(
+        partial(_Shard, problem, selection.limits),
+        gold.starts,
+        len(scales),
+        training.n_jobs,
+        executor,
+    )
     weights, report = training.run(loss, np.zeros(len(scales)), scales)
     values = np.split(weights, np.cumsum([len(token_keys), len(segment_keys)]))
     tokens = Weights(
@@ -108,7 +114,7 @@ class _Shard:
         own = [tokens.positions, segments.positions, np.arange(len(problem.keys[2]))]
         self.positions, self._pair_keys = places_among(problem.keys, own), problem.keys[2]
         self._cuts = starts_of(ints(list(map(len, own))))[1:-1]
-        self._fixed_counts, self._blocks = np.zeros(len(self.positions)), list[_Block]()
+        self.fixed_counts, self._blocks = np.zeros(len(self.positions)), list[_Block]()
         for a, b in pairwise(blocks_of(starts - begin, length * k // 2 + 1, limits)):
             low, high = starts[a] - begin, starts[b] - begin
             weights = gold.weights[first + a : first + b]
@@ -129,11 +135,11 @@ class _Shard:
             )
             uses[firsts, lengths - 1, labels] = shares[firsts]
             np.add.at(pairs, (labels[:-1], labels[1:]), shares[firsts[1:]] * follows)
-            self._add(block, uses, pairs, self._fixed_counts)
+            self._add(block, uses, pairs, self.fixed_counts)
             self._blocks.append(block)
 
     def evaluate(self, weights: Floats) -> tuple[float, Floats]:
-        loss, gradient = -float(np.einsum("i,i", self._fixed_counts, weights)), -self._fixed_counts
+        loss, gradient = 0.0, np.zeros(len(weights))
         of_tokens, of_segments, of_pairs = np.split(weights, self._cuts)
         pairs = np.zeros(self._roles.of_segments.size**2)
         pairs[self._pair_keys] = of_pairs

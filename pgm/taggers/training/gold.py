@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Set
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from pgm.factors.spelling import is_missing
 from pgm.factors.variable import Variable
 from pgm.runtime.ragged import Bools, Floats, Ints, Ragged, starts_of
 from pgm.taggers.attributes.features import Sentences
-from pgm.taggers.attributes.occurrences import place
+from pgm.taggers.attributes.occurrences import even_cuts, place
 
 
 class WeightedLabels(list[Any]):
@@ -53,16 +53,23 @@ class Gold(NamedTuple):
     def check_legal(self, legal: Constraints) -> None:
         if legal.pairs is None:
             return
-        k, allowed = self.labels.size, self.mask(0, int(self.starts[-1]))
-        scores = Scores(k, 0, self.starts, np.zeros(allowed.shape), None, None, {}, {})
-        chain = chain_of(
-            legal._replace(positions=allowed).applied_to(scores), self.labels, True, np.inf, None
-        )
-        if impossible := chain.argmax().impossible:
-            (token,) = impossible_sequence(chain, impossible[0]).conflict
-            raise InvalidQuestion(
-                f"sentence {impossible[0]}, token {token}: the labels break the constraints"
+        k = self.labels.size
+        for first, last in pairwise(even_cuts(self.starts, int(self.starts[-1]) * k // 2**20 + 1)):
+            starts, allowed = self.starts[first : last + 1], self.mask(*self.starts[[first, last]])
+            scores = Scores(k, 0, starts - starts[0], np.zeros(allowed.shape), None, None, {}, {})
+            chain = chain_of(
+                legal._replace(positions=allowed).applied_to(scores),
+                self.labels,
+                True,
+                np.inf,
+                None,
             )
+            if impossible := chain.argmax().impossible:
+                (token,) = impossible_sequence(chain, impossible[0]).conflict
+                raise InvalidQuestion(
+                    f"sentence {first + impossible[0]}, token {token}: "
+                    "the labels break the constraints"
+                )
 
     def mask(self, first: int, last: int) -> Bools:
         """The labels that some tokens may have."""
@@ -74,14 +81,19 @@ class Gold(NamedTuple):
 
 
 def read_examples(x: Any, y: Any, sample_weight: Any) -> tuple[Sentences, Gold]:
+    sentences = Sentences.of(x)
+    gold = read_gold(sentences.starts, y, sample_weight)
+    return sentences if gold.weights.all() else sentences.only(gold.weights > 0.0), gold
+
+
+def read_gold(starts: Ints, y: Any, sample_weight: Any) -> Gold:
+    """A sentence of weight zero becomes empty: it shows nothing, not even its labels."""
     y = list(y) if isinstance(y, Iterator) else y
-    sentences, given = Sentences.of(x), Sentences.of(y, "y")
-    check_aligned(sentences, given, "X", "y")
+    given = Sentences.of(y, "y")
+    check_aligned(Sentences(starts, []), given, "X", "y")
     weights = read_weights(sample_weight, len(given.starts) - 1)
     weights *= [row.weight if isinstance(row, WeightedLabels) else 1.0 for row in y]
-    if not weights.all():  # such a sentence shows nothing, not even its labels
-        sentences, given = sentences.only(weights > 0.0), given.only(weights > 0.0)
-    starts, items = given
+    starts, items, _ = given if weights.all() else given.only(weights > 0.0)
     if any(issubclass(kind, list | Set) for kind in set(map(type, items))):
         rows = [item if isinstance(item, list | Set) else [item] for item in items]
         if not all(rows):
@@ -104,9 +116,7 @@ def read_examples(x: Any, y: Any, sample_weight: Any) -> tuple[Sentences, Gold]:
         names = sorted(names)
     labels = Variable("label", names)
     codes = encode_sequence(labels, items, "y")
-    return sentences, Gold(
-        labels, starts, Ragged(owners, codes).where(codes < labels.size), weights
-    )
+    return Gold(labels, starts, Ragged(owners, codes).where(codes < labels.size), weights)
 
 
 def read_weights(sample_weight: Any, n_sentences: int) -> Floats:

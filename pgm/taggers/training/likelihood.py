@@ -14,9 +14,12 @@ import numpy as np
 
 from pgm.chains.constraints import Constraints
 from pgm.chains.scores import Scores
+from pgm.learn.optimise import dot
 from pgm.limits import Limits
 from pgm.runtime.jit import kernel
+from pgm.runtime.machine import n_cores
 from pgm.runtime.ragged import Bools, Floats, Ints, ints, starts_of
+from pgm.runtime.spare import aligned_floats
 from pgm.runtime.threads import map_in_threads
 from pgm.runtime.workers import Shared, map_on
 from pgm.taggers.attributes.occurrences import Occurrences, blocks_of, even_cuts
@@ -70,9 +73,11 @@ class Shard:
         self._keys = [
             each if group >= PAIRS else each[:0].copy() for group, each in enumerate(keys)
         ]
-        self._fixed_counts, self._blocks = np.zeros(len(self.positions)), []
+        self.fixed_counts, self._blocks = np.zeros(len(self.positions)), []
         width = entries_per_token(k, problem.order, EDGES in groups)
-        for begin, end in pairwise(blocks_of(starts - starts[0], width, limits)):
+        for begin, end in pairwise(
+            blocks_of(starts - starts[0], width, limits, TUNING.training_batch_factor)
+        ):
             low, high = starts[begin], starts[end]
             legal = problem.constraints
             if legal.positions is not None:
@@ -86,7 +91,7 @@ class Shard:
                 labelled := legal.combined(Constraints(positions=mask)),
             )
             if np.count_nonzero(mask) == len(mask):
-                self._add(np.zeros(len(self.positions)), block, labelled, 1.0, self._fixed_counts)
+                self._add(np.zeros(len(self.positions)), block, labelled, 1.0, self.fixed_counts)
                 block = block._replace(labelled=None)
             self._blocks.append(block)
 
@@ -107,8 +112,9 @@ class Shard:
         return tables, tables.scores(block.starts)
 
     def evaluate(self, weights: Floats) -> tuple[float, Floats]:
-        loss = -float(np.einsum("i,i", self._fixed_counts, weights))
-        gradient = -self._fixed_counts
+        """But for the fixed counts."""
+        loss, gradient = 0.0, aligned_floats(len(weights))
+        gradient[:] = 0.0
         for block in self._blocks:
             loss += self._add(weights, block, block.legal, 1.0, gradient)
             if block.labelled is not None:
@@ -147,7 +153,12 @@ class Loss:
     """Shards are cut by size alone and added in order, so threads never change a result."""
 
     def __init__(
-        self, shard_of: Callable[[int, int], Any], starts: Ints, n_jobs: int | None, executor: Any
+        self,
+        shard_of: Callable[[int, int], Any],
+        starts: Ints,
+        n_weights: int,
+        n_jobs: int | None,
+        executor: Any,
     ) -> None:
         n_tokens, (least, most) = int(starts[-1]), TUNING.tokens_per_shard
         n_shards = max(
@@ -156,10 +167,18 @@ class Loss:
             1 + (4 * n_tokens > least),
         )
         cuts = even_cuts(starts, n_shards)
-        shards = map_in_threads(lambda span: shard_of(*span), list(pairwise(cuts)), n_jobs)
-        self._shards = list(map(Shared, shards))
-        self._n_jobs = n_jobs
-        self._executor = executor
+        self._n_jobs, self._executor, self._shards = n_jobs, executor, list[Shared]()
+        self._fixed_counts = np.zeros(n_weights + 1)
+        for spans in self._waves(list(pairwise(cuts))):
+            for shard in map_in_threads(lambda span: shard_of(*span), spans, n_jobs):
+                _add_to(self._fixed_counts, shard.positions, vars(shard).pop("fixed_counts"))
+                self._shards.append(Shared(shard))
+        self._fixed_counts[-1] = 0.0
+
+    def _waves(self, items: list[Any]) -> list[list[Any]]:
+        """So that few shards' results are held at once."""
+        size = len(items) if self._executor else max(_USUAL_SHARDS, self._n_jobs or n_cores())
+        return [items[first : first + size] for first in range(0, len(items), size)]
 
     def foresee(self, n_evaluations: int) -> None:
         """Make ready the kernels that would pay over this many."""
@@ -167,14 +186,42 @@ class Loss:
             self._shards[0].value.foresee(n_evaluations * len(self._shards))
 
     def __call__(self, weights: Floats) -> tuple[float, Floats]:
-        padded, gradient = np.append(weights, 0.0), np.zeros(len(weights) + 1)
-        positions = [shard.value.positions for shard in self._shards]
-        own_weights = map_in_threads(padded.take, positions, self._n_jobs)
-        tasks = list(zip(self._shards, own_weights, strict=True))
-        results = map_on(self._executor, type(self._shards[0].value).evaluate, tasks, self._n_jobs)
-        for places, (_, own) in zip(positions, results, strict=True):
-            _add_at.compiled_if_slower_than(5e-9 * len(own))(gradient, places, own)
-        return sum(loss for loss, _ in results), gradient[:-1]
+        padded, gradient = np.append(weights, 0.0), -self._fixed_counts
+        total, evaluate = dot(gradient, padded), type(self._shards[0].value).evaluate
+
+        def own_weights(shard: Shared) -> Floats:
+            positions = shard.value.positions
+            _take.compiled_if_slower_than(3e-9 * len(positions))(
+                padded, positions, own := aligned_floats(len(positions))
+            )
+            return own
+
+        for shards in self._waves(self._shards):
+            if self._executor is None:
+                results = map_in_threads(
+                    lambda each: evaluate(each.value, own_weights(each)), shards, self._n_jobs
+                )
+            else:
+                results = map_on(
+                    self._executor,
+                    evaluate,
+                    [(each, own_weights(each)) for each in shards],
+                    self._n_jobs,
+                )
+            for shard, (loss, own) in zip(shards, results, strict=True):
+                total += loss
+                _add_to(gradient, shard.value.positions, own)
+        return total, gradient[:-1]
+
+
+def _add_to(totals: Floats, positions: Places, values: Floats) -> None:
+    _add_at.compiled_if_slower_than(5e-9 * len(values))(totals, positions, values)
+
+
+@kernel(0.1, uncompiled=lambda values, positions, out: values.take(positions, out=out))
+def _take(values: Floats, positions: Places, out: Floats) -> None:
+    for entry in range(len(positions)):
+        out[entry] = values[positions[entry]]
 
 
 @kernel(0.1, uncompiled=np.add.at)

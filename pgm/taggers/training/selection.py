@@ -32,7 +32,6 @@ class Selection(NamedTuple):
         """
         k, known, offsets = gold.labels.size, gold.known, offsets_in(gold.starts)
         weights = None if (gold.weights == 1.0).all() else gold.weights.repeat(np.diff(gold.starts))
-        tokens = found.tokens()
 
         def weights_of(tokens: Ints) -> Floats | None:
             return None if weights is None else weights[tokens]
@@ -46,20 +45,28 @@ class Selection(NamedTuple):
             return Ragged(np.arange(len(known) + 1), columns).where(is_known)
 
         def of_attributes(
-            wanted: Bools, columns: Ragged, width: int, takes_all: bool
+            wanted: Bools, n_before: int, columns: Ragged, width: int, takes_all: bool
         ) -> tuple[Ints, Floats]:
-            attributes, owners = found.attributes[wanted], tokens[wanted]
-            frequent = None
-            if takes_all:
-                sightings = np.bincount(attributes, weights_of(owners))
-                frequent = ((sightings > 0) & (sightings >= self.min_freq)).nonzero()[0]
-            if (columns.lengths() == 1).all():
-                seen = attributes * width + columns.items[owners]
-            else:
-                shown = columns.positions(owners)
-                seen = attributes.repeat(shown.lengths()) * width + columns.items[shown.items]
-                owners = owners.repeat(shown.lengths())
-            return self._chosen(seen, weights_of(owners), frequent, width)
+            tallies, sightings, lengths = [], np.zeros(len(wanted)), columns.lengths()
+            for first, piece in found.in_pieces():
+                owners = first + piece.tokens()
+                attributes = piece.attributes
+                if n_before or not wanted.all():
+                    is_wanted = wanted[attributes] & (offsets[owners] >= n_before)
+                    attributes, owners = attributes[is_wanted], owners[is_wanted]
+                if takes_all:
+                    sightings += np.bincount(attributes, weights_of(owners), len(wanted))
+                if (lengths[first : first + piece.n_tokens] == 1).all():
+                    seen = attributes * width + columns.items[columns.starts[owners]]
+                else:
+                    shown = columns.positions(owners)
+                    seen = attributes.repeat(shown.lengths()) * width + columns.items[shown.items]
+                    owners = owners.repeat(shown.lengths())
+                tallies.append(_tally(seen, weights_of(owners)))
+            frequent = ((sightings > 0) & (sightings >= self.min_freq)).nonzero()[0]
+            keys, counts = map(np.concatenate, zip(*tallies, strict=True))
+            keys, counts = _tally(keys, counts) if tallies[1:] else (keys, counts)
+            return self._chosen(keys, counts, frequent if takes_all else None, width)
 
         def of_labels(n: int) -> tuple[Ints, Floats]:
             if n > self.order + 1 or not self.has_transitions:
@@ -68,17 +75,20 @@ class Selection(NamedTuple):
             takes_all = self.all_transitions or (known < 0).any()
             seen = windows(n)
             return self._chosen(
-                seen.items, weights_of(seen.owners()), ints([0]) if takes_all else None, k**n
+                *_tally(seen.items, weights_of(seen.owners())),
+                ints([0]) if takes_all else None,
+                k**n,
             )
 
         self.limits.check_bytes(
             64.0 * k ** (self.order + 1), f"a table of transitions for {k:,} labels", _FEWER_LABELS
         )
-        is_state = for_states[found.attributes]
-        is_edge = (for_edges & (self.order > 0))[found.attributes] & (offsets > 0)[tokens]
+        has_edges = self.order > 0 and for_edges.any()
         groups = [
-            of_attributes(is_state, gold.candidates, k, self.all_states),
-            of_attributes(is_edge, windows(2), k * k, self.all_transitions),
+            of_attributes(for_states, 0, gold.candidates, k, self.all_states),
+            of_attributes(for_edges, 1, windows(2), k * k, self.all_transitions)
+            if has_edges
+            else (ints([]), np.empty(0)),
             of_labels(2),
             of_labels(3),
         ]
@@ -87,10 +97,16 @@ class Selection(NamedTuple):
         self._check_size(n_weights := sum(map(len, keys)))
         squares = np.ones(n_weights)
         if len(found.values):
-            shares = np.ones(len(tokens)) if weights is None else weights[tokens]
-            means = np.bincount(found.attributes, shares * found.values**2) / np.bincount(
-                found.attributes, shares
-            )
+            sums, totals = np.zeros((2, len(for_states)))
+            for first, piece in found.in_pieces():
+                shares = (
+                    np.ones(len(piece.values))
+                    if weights is None
+                    else weights[first + piece.tokens()]
+                )
+                sums += np.bincount(piece.attributes, shares * piece.values**2, len(sums))
+                totals += np.bincount(piece.attributes, shares, len(sums))
+            means = sums / np.where(totals > 0.0, totals, 1.0)
             attributes = np.concatenate([keys[STATES] // k, keys[EDGES] // k**2])
             squares[: len(attributes)] = means[attributes]
         return list(keys), np.concatenate(sightings, dtype=float), squares
@@ -102,12 +118,9 @@ class Selection(NamedTuple):
         return self.weights(found, np.ones(n_attributes, bool), np.zeros(n_attributes, bool), gold)
 
     def _chosen(
-        self, seen: Ints, weights: Floats | None, attributes: Ints | None, width: int
+        self, distinct: Ints, counts: Floats, attributes: Ints | None, width: int
     ) -> tuple[Ints, Floats]:
         """The keys seen often enough, or else every key of some attributes; and their sightings."""
-        distinct, n_times = np.unique(seen, return_counts=True)
-        totals = n_times if weights is None else np.bincount(distinct.searchsorted(seen), weights)
-        counts = totals.astype(float)
         if attributes is None:
             return distinct[counts >= self.min_freq], counts[counts >= self.min_freq]
         self._check_size(len(attributes) * width)
@@ -121,3 +134,10 @@ class Selection(NamedTuple):
         self.limits.check_bytes(
             n_weights * BYTES_PER_WEIGHT, f"training {n_weights:,} weights", ADVICE
         )
+
+
+def _tally(keys: Ints, weights: Floats | None) -> tuple[Ints, Floats]:
+    """The distinct keys, and each one's total weight."""
+    distinct, n_times = np.unique(keys, return_counts=True)
+    totals = n_times if weights is None else np.bincount(distinct.searchsorted(keys), weights)
+    return distinct, totals.astype(float)
