@@ -26,7 +26,7 @@ _SEARCH = ["wide.search", "wide.bounding", "wide.splitting"]
 WORK = {
     "exact": (
         "inference.variable_elimination engine.running.repeating",
-        [*_EXACT, *_SEARCH],
+        [*_EXACT, *_SEARCH, "models"],
     ),
     "approximate": ("inference.loopy_bp inference.monte_carlo", [*_EXACT, "wide"]),
     "learning": ("learn.structure.learning", [*_EXACT, "learn.structure"]),

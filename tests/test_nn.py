@@ -268,7 +268,8 @@ def test_an_unsupported_derivative_raises():
     ):
         with pytest.raises(NotImplementedError):
             torch.func.jvp(function, (emissions.detach(),), (torch.ones(4, 2, 3),))
-    assert_close(torch.func.grad(lambda each: crf(each, tags))(emissions.detach()), first.detach())
+    (first,) = torch.autograd.grad(crf(emissions, tags), emissions)
+    assert_close(torch.func.grad(lambda each: crf(each, tags))(emissions.detach()), first)
 
 
 def test_it_compiles_whole():

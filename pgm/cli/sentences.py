@@ -5,15 +5,8 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from pgm.errors import InvalidModel, InvalidQuestion
-from pgm.io.corpora import (
-    FORMATS,
-    ColumnFormat,
-    CoNLLU,
-    CorpusFormat,
-    CRFsuite,
-    Sentence,
-    read_batches,
-)
+from pgm.io.corpora import read_batches
+from pgm.io.corpus_formats import FORMATS, ColumnFormat, CoNLLU, CorpusFormat, CRFsuite, Sentence
 from pgm.io.files import load
 from pgm.taggers.attributes.features import LISTED
 from pgm.taggers.attributes.templates import Template

@@ -130,6 +130,11 @@ class Model(Described, ABC):
 
         This is d-separation in a DGM. Each part is one name or a list of them.
         """
+        if type(x) is type(y) is str and (given is None or type(given) is list):
+            # The usual claim, whose checks would take longer than its search.
+            structure, names = self.structure, [x, y, *(given or ())]
+            if set(map(type, names)) == {str} and len(structure.rank.keys() & names) == len(names):
+                return Separation(structure, Claim([x], [y], names[2:]))
         narrowed = self.narrowed(given) if is_mapping(given) else []
         return Separation(self.structure, self.claim(x, y, given), narrowed)
 

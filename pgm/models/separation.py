@@ -12,12 +12,19 @@ shortest open path or else the places where every path stopped.
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
+
+import numpy as np
 
 from pgm.factors.display import as_html
 from pgm.factors.variable import Name
 from pgm.models.structure import Claim, Structure, spelt
+from pgm.runtime.jit import kernel, pays
+from pgm.runtime.ragged import Ints
 
 _MOST_REASONS = 12
+_NOTES, _NOTED = 6, 2  # for each variable; and what marks one as made
+_GOAL, _OBSERVED = 1, 2
 
 
 class Search:
@@ -34,72 +41,122 @@ class Search:
         weighted: Collection[Name],
         goals: Collection[Name],
     ) -> None:
-        self._structure, self.observed = structure, set(given)
-        self.above_evidence = opened = structure.ancestors([*given, *weighted])
-        self._came_from = came_from = dict.fromkeys(
-            (2 * structure.rank[name] for name in sources), -1
-        )
-        self._arrival = -1
-        down, up = structure.moves
-        names = structure.names
-        observed = self.observed
-        goals = set(goals)
-        waiting = list(came_from)
-        for visit in waiting:
-            rank, is_from_parent = visit >> 1, visit & 1
-            name = names[rank]
-            if name in goals:
-                self._arrival = visit
-                return
-            if name in observed:
-                onward = up[rank] if is_from_parent else []
-            else:
-                onward = (
-                    down[rank] + up[rank] if not is_from_parent or name in opened else down[rank]
-                )
-            for each in onward:
-                if each not in came_from:
-                    came_from[each] = visit
-                    waiting.append(each)
+        self._structure, self._given, rank = structure, given, structure.rank
+        listed = [rank[name] for part in (sources, goals, given, weighted) for name in part]
+        counts, n = (len(sources), len(goals), len(given)), len(rank)
+        self._notes: Any
+        if pays(_KERNELS, 2e-5 + 1e-6 * n) and _spread.compiled:
+            self._notes = np.zeros(_NOTES * n, np.int64)
+            self._arrival = _spread.compiled(
+                structure.packed_moves, np.array(listed, np.int64), *counts, self._notes
+            )
+        else:  # on lists, which Python reads sooner
+            self._notes = [0] * (_NOTES * n)
+            self._arrival = _spread.uncompiled(structure.moves, listed, *counts, self._notes)  # type: ignore[arg-type]
+
+    @property
+    def found_a_goal(self) -> bool:
+        return self._arrival >= 0
+
+    @cached_property
+    def observed(self) -> set[Name]:
+        return set(self._given)
 
     def reached(self) -> set[Name]:
-        return {self._structure.names[visit >> 1] for visit in self._came_from}
+        names = self._structure.names
+        visits = np.flatnonzero(self._notes[: 2 * len(names)])
+        return set(map(names.__getitem__, (visits >> 1).tolist()))
 
     def path(self) -> list[Name] | None:
         names, visit = [], self._arrival
         while visit >= 0:
             names.append(self._structure.names[visit >> 1])
-            visit = self._came_from[visit]
+            visit = self._notes[visit] - _NOTED
         return names[::-1] or None
 
     def turns_back(self, collider: Name, parent: Name) -> bool:
         """Whether a path came into an observed collider, and so may go on to this parent of it."""
-        return (
-            2 * self._structure.rank[collider] + 1 in self._came_from
-            and parent in self._structure.parents[collider]
-        )
+        was_entered = self._notes[2 * self._structure.rank[collider] + 1] > 0
+        return bool(was_entered) and parent in self._structure.parents[collider]
+
+    def is_above_evidence(self, name: Name) -> bool:
+        return self._below(name) > -_NOTED
 
     def way_down(self, collider: Name) -> list[Name]:
         """From an open collider to the nearest evidence at or below it."""
         names = [collider]
-        while (child := self.above_evidence[names[-1]]) is not None:
-            names.append(child)
+        while (child := self._below(names[-1])) >= 0:
+            names.append(self._structure.names[child])
         return names
+
+    def _below(self, name: Name) -> int:
+        return (
+            int(self._notes[2 * len(self._structure.names) + self._structure.rank[name]]) - _NOTED
+        )
+
+
+@kernel(0.3, has_fixed_types=True)
+def _spread(
+    moves: Ints, listed: Ints, n_sources: int, n_goals: int, n_given: int, notes: Ints
+) -> int:
+    """Return the visit at which a goal is reached, or -1.
+
+    `listed` has the sources, the goals, the given and the weighted. `notes` starts as zeros, and
+    has in turn: the visit before each; each variable's child on its way down to evidence; its role;
+    and the queue. The first two have `_NOTED` added, with -1 for none.
+    """
+    n = len(notes) // _NOTES
+    below, roles, queue = 2 * n, 3 * n, 4 * n
+    head = end = queue
+    for place in range(n_sources, len(listed)):
+        rank = listed[place]
+        if place < n_sources + n_goals:
+            notes[roles + rank] |= _GOAL
+            continue
+        notes[roles + rank] |= _OBSERVED * (place < n_sources + n_goals + n_given)
+        if not notes[below + rank]:
+            notes[below + rank], notes[end], end = _NOTED - 1, rank, end + 1
+    while head < end:
+        rank, head = notes[head], head + 1
+        for move in range(moves[2 * rank + 1], moves[2 * rank + 2]):
+            parent = moves[move] >> 1
+            if not notes[below + parent]:
+                notes[below + parent], notes[end], end = _NOTED + rank, parent, end + 1
+    head = end = queue
+    for place in range(n_sources):
+        visit = 2 * listed[place]
+        if not notes[visit]:
+            notes[visit], notes[end], end = _NOTED - 1, visit, end + 1
+    while head < end:
+        visit, head = notes[head], head + 1
+        rank, is_from_parent = visit >> 1, visit & 1
+        if notes[roles + rank] & _GOAL:
+            return int(visit)
+        is_observed = notes[roles + rank] & _OBSERVED
+        goes_up = notes[below + rank] > 0 if is_from_parent else not is_observed
+        for move in range(moves[2 * rank + (is_observed > 0)], moves[2 * rank + 1 + goes_up]):
+            if not notes[moves[move]]:
+                notes[moves[move]], notes[end], end = _NOTED + visit, moves[move], end + 1
+    return -1
+
+
+_KERNELS = [_spread]
 
 
 class Separation:
-    """Whether the graph guarantees a claim. It is truthy if so, and prints why or why not.
-
-    `path` is an open path from x to y as a list of names, or None if there is none.
-    """
+    """Whether the graph guarantees a claim. It is truthy if so, and prints why or why not."""
 
     def __init__(self, structure: Structure, claim: Claim, weighted: Collection[Name] = ()) -> None:
         self.structure, self.claim = structure, claim
         self._search = Search(structure, claim.x, claim.given, weighted, claim.y)
-        self.path = self._search.path()
+
+    @cached_property
+    def path(self) -> list[Name] | None:
+        """An open path from x to y, or None."""
+        return self._search.path()
 
     def __bool__(self) -> bool:
-        return self.path is None
+        return not self._search.found_a_goal
 
     @property
     def blockers(self) -> list[Name]:
@@ -186,7 +243,7 @@ class Separation:
                 for a in entries
                 if a != b and (self._role(a, name, b) == "collider") != is_observed
             )
-            if (is_observed or name not in search.above_evidence) and (way := next(ways, None)):
+            if (is_observed or not search.is_above_evidence(name)) and (way := next(ways, None)):
                 why = (
                     f"observing {name}"
                     if is_observed

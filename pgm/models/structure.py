@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pgm.errors import InvalidQuestion, listing
 from pgm.factors.variable import Name
+from pgm.runtime.ragged import Ints, ints
 
 
 class Claim(NamedTuple):
@@ -100,20 +101,26 @@ class Structure:
         return sorted(names, key=self.rank.__getitem__)
 
     @cached_property
-    def moves(self) -> tuple[list[list[int]], list[list[int]]]:
-        """By rank, the visits one step down or sideways, and one step up.
+    def moves(self) -> list[int]:
+        """By rank, where its visits one step down or sideways start, and those one step up.
 
-        A visit is twice a variable's rank, plus one if it was entered along an arrow.
+        The visits follow. Each is twice a variable's rank, plus one if entered along an arrow.
         """
-        rank = self.rank
-        down = [
-            [
+        rank, starts, visits = self.rank, [], list[int]()
+        first = 2 * len(rank) + 1
+        for name in self.names:
+            starts.append(first + len(visits))
+            visits += [
                 2 * rank[each] + self.is_directed
                 for each in self.children[name] or self.neighbours[name]
             ]
-            for name in self.names
-        ]
-        return down, [[2 * rank[each] for each in self.parents[name]] for name in self.names]
+            starts.append(first + len(visits))
+            visits += [2 * rank[each] for each in self.parents[name]]
+        return [*starts, first + len(visits), *visits]
+
+    @cached_property
+    def packed_moves(self) -> Ints:
+        return ints(self.moves)
 
     @cached_property
     def rank(self) -> dict[Name, int]:

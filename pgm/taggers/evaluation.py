@@ -65,6 +65,7 @@ class Evaluation:
                 *map(str, each),
             ]
             for kind, each in [("all", self.entities), *self.by_kind.items()]
+            if kind or len(self.by_kind) > 1
         ]
         table = columns(
             [["entities", "precision", "recall", "F1", "gold", "predicted", "correct"], *rows]

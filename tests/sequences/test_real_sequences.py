@@ -238,6 +238,20 @@ def test_text_without_spaces_is_tagged_by_characters(run):
     assert run("tag tagger.pgm corpus.txt --format characters").split() == list("我S爱S北B京E")
 
 
+def test_words_are_found_in_text_without_spaces(run):
+    path = saved("我 爱\u3000北京\r\n\r\n图书馆  在 北京\r\n")
+    assert pgm.load_corpus(path, format="segmented") == (
+        [list("我爱北京"), list("图书馆在北京")],
+        [list("SSBE"), list("BMESBE")],
+    )
+    run("train corpus.txt --format segmented -o words.pgm")
+    assert pgm.load("words.pgm").constraints == "BMES"
+    saved("我爱北 京\n\n图书馆在北京\n")
+    tagged = run("tag words.pgm corpus.txt --format segmented")
+    assert tagged == "我 爱 北京\n\n图书馆 在 北京\n"
+    assert "characters" in run("tag words.pgm corpus.txt --format segmented --marginals", 2)
+
+
 @pytest.mark.usefixtures("each_speed")
 @pytest.mark.parametrize("penalty", [-800, -1e18, -1e30, -1e300])
 def test_a_path_forced_through_a_huge_penalty(penalty):

@@ -9,7 +9,8 @@ from pgm.cli import options
 from pgm.cli.commands import tag
 from pgm.cli.sentences import add_reading, for_tagging, label_of
 from pgm.errors import FormatError, InvalidQuestion
-from pgm.io.corpora import ColumnFormat, CorpusFormat, CRFsuite, Sentence, read_batches
+from pgm.io.corpora import read_batches
+from pgm.io.corpus_formats import ColumnFormat, CorpusFormat, CRFsuite, Sentence
 from pgm.taggers.evaluation import EntityCounts, evaluate
 
 Pair = tuple[list[str], list[str]]

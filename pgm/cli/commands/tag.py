@@ -11,7 +11,7 @@ from pgm.chains.chain import Chain
 from pgm.cli import options
 from pgm.cli.sentences import add_reading, for_tagging, label_of, load_tagger
 from pgm.errors import InvalidQuestion
-from pgm.io.corpora import CoNLLU
+from pgm.io.corpus_formats import CoNLLU
 from pgm.io.writing import writing
 from pgm.taggers.tagger import DECODERS, by_sentence
 
@@ -89,7 +89,7 @@ def run(arguments: Namespace) -> None:
                             list(map(str, labels)),
                             notes,
                         )
-                        lines.append("")
+                        lines += form.after_sentence
                 file.write(("\n".join(lines) + "\n").encode())
                 if not arguments.output:
                     file.flush()

@@ -7,7 +7,8 @@ from typing import Any
 from pgm.cli import options
 from pgm.cli.sentences import add_reading, load_tagger, tokens_of
 from pgm.errors import InvalidQuestion
-from pgm.io.corpora import CONLLU_COLUMNS, CoNLLU, read_batches
+from pgm.io.corpora import read_batches
+from pgm.io.corpus_formats import CONLLU_COLUMNS, CoNLLU
 from pgm.io.files import check_destination, save
 from pgm.io.source import read_source
 from pgm.taggers.attributes.templates import read_template
@@ -84,6 +85,8 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     tagger = _MODELS[arguments.model](max_memory=arguments.max_memory, n_jobs=arguments.jobs)  # type: ignore[call-arg]
     given = {name: value for name, value in vars(arguments).items() if name in _PARAMETERS}
+    if arguments.format == "segmented":
+        given.setdefault("constraints", "BMES")
     if arguments.warm_start:
         given["warm_start"] = True
     if arguments.word_list:
