@@ -21,7 +21,7 @@ from pgm.chains.stored_hmm import hmm_document, read_hmm
 from pgm.chains.tracker import Tracker
 from pgm.chains.unrolling import as_dgm, as_evidence, walk_until_stopped
 from pgm.documents import Reader
-from pgm.engine.chain.chain_run import RowSource
+from pgm.engine.chain.batch import RowSource
 from pgm.engine.segments.segment_run import SegmentScores
 from pgm.errors import InvalidModel
 from pgm.factors.aligning import carries_labels, first_labels, labels_along

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pgm.engine.chain.chain_run import ChainRun, RowSource
+from pgm.engine.chain.batch import RowSource
+from pgm.engine.chain.chain_run import ChainRun
 from pgm.engine.chain.edges import SparseTable, sparse_if_few
 from pgm.engine.chain.layout import Layout
 from pgm.errors import InvalidModel, TooLarge

@@ -9,6 +9,7 @@ from pgm.runtime.ragged import Floats
 from pgm.runtime.threads import map_in_threads
 
 _MOST_SHORTENINGS = 40
+_MOST_GROWTH = 10.0  # of a step, beside the longest so far
 _PIECE = 2**15  # entries of a vector that a thread takes at once
 
 
@@ -36,13 +37,18 @@ def descend(
         return (value if l1 is None else value + dot(l1, abs(point))), gradient
 
     curvature = _Curvature(len(point), memory, n_jobs)
-    value, gradient = evaluated(point)
+    (value, gradient), longest = evaluated(point), 1.0
     while True:
         slope = gradient if l1 is None else _shortest_subgradient(point, gradient, l1)
         yield Iterate(point, value, slope)
         direction = curvature.direction(slope)
         if l1 is not None:  # a weight leaves zero only downhill
             direction *= (point != 0.0) | (direction * slope < 0.0)
+        # Where the function is nearly linear, as at the start, the curvature asks for far too much.
+        length = dot(direction, direction) ** 0.5
+        if length > _MOST_GROWTH * longest:
+            direction *= _MOST_GROWTH * longest / length
+        longest = max(longest, min(length, _MOST_GROWTH * longest))
         for _ in range(_MOST_SHORTENINGS):
             trial = point + direction
             if l1 is not None:  # and stops at zero on its way across

@@ -173,7 +173,7 @@ for work in ("chains", ["exact", "taggers"], None):
 print("end")
 """
     assert printed(start(program)).splitlines() == [
-        "engine learn taggers wide",
+        "engine learn models taggers wide",
         "learn wide",
         "",
         "end",

@@ -17,7 +17,7 @@ COMPILING = """
 import sys, numpy as np
 from numba.core import event
 from pgm.engine.chain.layout import ScoreRows, shift_rows
-from pgm.chains.emissions.diagonal import add_moments
+from pgm.chains.emissions.diagonal import _add_moments
 with event.install_recorder("numba:compile") as recorder:
     for name in sys.argv[1:]:
         globals()[name].load()
@@ -26,7 +26,7 @@ with event.install_recorder("numba:compile") as recorder:
     assert rows.plain.tolist() == [-2, 0]
 print(len(recorder.buffer) > 0)
 """
-BOTH = ["shift_rows", "add_moments"]
+BOTH = ["shift_rows", "_add_moments"]
 
 
 def copy_of_package(folder):

@@ -186,3 +186,28 @@ def test_segments_end_with_their_sequences():
     ).argmax()
     assert best.segments == [("a", 0, 2), ("a", 2, 3), ("b", 3, 4)]
     assert pickle.loads(pickle.dumps(best)).segments == best.segments
+
+
+@pytest.mark.parametrize(
+    ("lowest", "scale", "has_background"),
+    [(-5, 3, True), (-5, 600, True), (-40, 30, False), (-np.inf, 30, False)],
+)
+def test_a_table_that_is_mostly_one_number(lowest, scale, has_background, tune):
+    """An entry far below the rest would be lost in subtraction, so that table is used in full."""
+    random, k = np.random.default_rng(0), 70
+    steps = 1.5 + np.where(random.random((k, k)) < 0.05, random.uniform(-5, 9, (k, k)), 0.0)
+    unary, start = random.normal(0, scale, (9, k)), random.normal(0, scale, k)
+    steps[unary[3].argmax(), unary[4].argmax()] = 1.5 + lowest
+    ahead, behind = [start + unary[0]], [np.zeros(k)]
+    for row, mirrored in zip(unary[1:], unary[:0:-1], strict=True):
+        ahead.append(logsumexp(ahead[-1][:, None] + steps, axis=0) + row)
+        behind.insert(0, logsumexp(steps + mirrored + behind[0], axis=1))
+    log_z, answers = logsumexp(ahead[-1]), []
+    for compiles in (True, False):
+        tune(compiles=compiles)
+        chain = pgm.Chain(unary, steps, start)
+        answers.append(chain.marginals())
+        assert chain.log_partition() == approx(log_z, rel=1e-13)
+        assert answers[-1] == approx(np.exp(np.add(ahead, behind) - log_z), rel=1e-10, abs=1e-200)
+    assert np.array_equal(*answers)
+    assert bool(len(chain._arranged.meeting()[0].sweep.excess)) == has_background

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pgm.chains.emissions.kind import Emissions, Rules, pooled
 from pgm.chains.emissions.observed import LONGEST_WIDE, Observed, Tally, number_type
 from pgm.documents import Document, Reader, Spelling, check_keys, labels_in
-from pgm.engine.chain.chain_run import RowSource
+from pgm.engine.chain.batch import RowSource
 from pgm.errors import InvalidQuestion, listing
 from pgm.factors.aligning import carries_labels, labels_along
 from pgm.factors.checks import as_floats, checked_table

@@ -12,7 +12,7 @@ from pgm.chains.emissions.categorical import Categorical
 from pgm.chains.emissions.kind import Emissions, Rules, from_kind_document, kind_document
 from pgm.chains.emissions.observed import Computed, Observed, Tally
 from pgm.documents import Document, Reader, Spelling, check_keys, labels_in
-from pgm.engine.chain.chain_run import RowSource
+from pgm.engine.chain.batch import RowSource
 from pgm.errors import InvalidModel, InvalidQuestion, PGMError, listing
 from pgm.factors.aligning import first_labels
 from pgm.factors.coding import NO_MARKS, Marks

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from pgm.chains.emissions.observed import Computed, Observed, without_gaps
 from pgm.chains.scores import checked_logs
 from pgm.documents import Document, Reader, Spelling, check_keys, labels_in
-from pgm.engine.chain.chain_run import RowSource
+from pgm.engine.chain.batch import RowSource
 from pgm.errors import FormatError, InvalidModel, InvalidQuestion, listing
 from pgm.factors.coding import Marks
 from pgm.factors.variable import State, Variable

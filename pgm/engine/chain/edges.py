@@ -1,4 +1,4 @@
-"""A first-order chain's table, of which only the entries with any weight are kept."""
+"""A first-order chain's table as edges: its entries with any weight, or those that stand out."""
 
 import math
 from functools import cached_property
@@ -11,11 +11,13 @@ from pgm.engine.numerics import LOG_NEGLIGIBLE
 from pgm.engine.semirings import LOG_MAX, PLAIN_SUM, add, multiply, zero
 from pgm.errors import TooLarge
 from pgm.runtime.jit import helper
-from pgm.runtime.lanes import WIDTH, load, store
+from pgm.runtime.lanes import WIDTH, load, part, store
 from pgm.runtime.ragged import Floats, Ints, Ragged
-from pgm.runtime.vectors import exponential, logarithm
+from pgm.runtime.vectors import exponential, logarithm, sum_of
 
 _MOST_ENTRIES_IN_FULL = 2**28
+LEAST_WITH_BACKGROUND = 64  # labels
+_LEAST_SHARE_OF_BACKGROUND = 2.0**-8  # subtracting down to such an entry loses eight bits
 
 
 class Edges:
@@ -76,6 +78,24 @@ def sparse_if_few(logs: Floats) -> Floats | SparseTable:
     return SparseTable(Edges(len(logs), *has_weight.nonzero()), logs[has_weight])
 
 
+def over_background(table: Floats) -> tuple[Ragged, Floats] | None:
+    """For a plain table that is mostly one number, as a CRF's is where most pairs have no weight.
+
+    The other entries as edges, grouped by column; and their excess over that number, and then it.
+    """
+    sample = np.sort(table[::5, ::7], axis=None)
+    background = sample[len(sample) // 2]
+    stands_out = table != background
+    if not are_few(int(np.count_nonzero(stands_out)), len(table)):
+        return None
+    sources, targets = np.divmod(np.flatnonzero(stands_out), len(table))
+    edges, numbers = Edges(len(table), sources, targets).grouped(FORWARD)
+    entries = table[sources, targets][numbers]
+    if entries.min(initial=background) < _LEAST_SHARE_OF_BACKGROUND * background:
+        return None
+    return edges, np.append(entries - background, background)
+
+
 class Step(NamedTuple):
     vector: Floats
     table: Floats
@@ -92,6 +112,16 @@ def times_edges(semiring: int, edges: Ragged, step: Step) -> None:
         _add_along(LOG_MAX, edges, step)
     else:
         _add_logs_along(edges, step)
+
+
+@helper()
+def times_background(edges: Ragged, step: Step) -> None:
+    """out(j) = background * sum of the vector + sum over the edges of vector(i) * excess(edge)."""
+    n_labels = len(edges.starts) - 1
+    shared = step.table[len(edges.items)] * sum_of(part(step.vector, 0, n_labels))
+    times_edges(PLAIN_SUM, edges, step)
+    for label in range(n_labels):
+        step.out[label] += shared
 
 
 @helper(inline=True)

@@ -20,9 +20,9 @@ _LEAST_LOG, _GREATEST_LOG = -700.0, 69.0  # of an entry of the table
 
 
 @helper()
-def gauge_table(logs: Floats, edges: Ragged, gauge: Floats, out: Floats) -> bool:
+def gauge_table(logs: Floats, is_sparse: bool, edges: Ragged, gauge: Floats, out: Floats) -> bool:
     """Say whether it could be done. It cannot while states that had no weight are gaining some."""
-    n, is_sparse = len(gauge), len(edges.starts) > 0
+    n = len(gauge)
     for label in range(n):
         first = edges.starts[label] if is_sparse else 0
         for way in range(first, edges.starts[label + 1] if is_sparse else n):

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm.runtime.jit import helper, kernel
-from pgm.runtime.lanes import WIDTH, rest
+from pgm.runtime.lanes import WIDTH, load, part, store
 from pgm.runtime.ragged import Bools, Floats, Ints, first_above
 from pgm.runtime.spare import empty_floats
 from pgm.runtime.threads import map_in_threads
+from pgm.runtime.vectors import exponential, extremes, lower_by
 
 FORWARD, BACKWARD = range(2)
 # With this few labels a step is all loop overhead, so each number has kernels of its own.
@@ -146,14 +147,13 @@ def with_plain(logs: Floats, length: int, n_rows: int, n_jobs: int | None = 1) -
     rows = ScoreRows(logs, *map(empty_floats, (len(logs), n_rows, n_rows)))
     rows.plain[n_rows * length :] = 0.0
     shift = shift_rows.compiled_if_slower_than(1e-5 + 1e-8 * len(logs) + 1e-7 * n_rows)
+    exponentiate = _exponentiate.compiled_if_slower_than(4e-5 + 2e-8 * len(logs))
     rows_per_piece = max(1, _ENTRIES_PER_PIECE // length)
 
     def convert(first: int) -> None:
         last = min(first + rows_per_piece, n_rows)
         shift(rows, length, first, last)
-        piece = rows.plain[first * length : last * length]
-        with np.errstate(under="ignore"):
-            np.exp(piece, out=piece)  # NumPy's is several times faster than Numba's
+        exponentiate(rows.plain[first * length : last * length])
 
     map_in_threads(convert, range(0, n_rows, rows_per_piece), n_jobs)
     return rows
@@ -170,13 +170,22 @@ def _shift_all_rows(rows: ScoreRows, length: int, first: int, last: int) -> None
 @kernel(0.2, uncompiled=_shift_all_rows)
 def shift_rows(rows: ScoreRows, length: int, first: int, last: int) -> None:
     for row in range(first, last):
-        logs, shifted = rest(rows.logs, row * length), rest(rows.plain, row * length)
-        top, floor = -math.inf, math.inf
-        for column in range(length):
-            top = max(top, logs[column])
-            floor = min(floor, logs[column] if logs[column] > -math.inf else math.inf)
+        logs = part(rows.logs, row * length, length)
+        floor, top = extremes(logs, -math.inf)
         if top == -math.inf:
             top = floor = 0.0
         rows.tops[row], rows.floors[row] = top, floor - top
-        for column in range(length):
-            shifted[column] = logs[column] - top
+        lower_by(logs, top, part(rows.plain, row * length, length))
+
+
+@kernel(0.3, allocates=True, uncompiled=lambda logs: np.copyto(logs, exponential(logs)))
+def _exponentiate(logs: Floats) -> None:
+    """In place. Without AVX-512, NumPy's own takes five times as long."""
+    n_whole, tail = len(logs) - len(logs) % WIDTH, np.zeros(WIDTH)
+    for position in range(0, n_whole, WIDTH):
+        store(logs, position, exponential(load(logs, position)))
+    for position in range(n_whole, len(logs)):
+        tail[position - n_whole] = logs[position]
+    store(tail, 0, exponential(load(tail, 0)))
+    for position in range(n_whole, len(logs)):
+        logs[position] = tail[position - n_whole]

@@ -30,7 +30,7 @@ from pgm.runtime.vectors import lower_by
 # Which windows are added together: none are wanted, none are added, those of each step's own
 # table, those of each shared table, or those of each sequence.
 NO_WINDOWS, EACH_WINDOW, OWN_TABLES, SHARED_TABLES, BY_SEQUENCE = range(5)
-_PENDING = 16  # windows that are added at once, so that their totals stay in registers
+_PENDING = 32  # windows that are added at once, so that their totals stay in registers
 
 
 class Meeting(NamedTuple):
@@ -141,15 +141,17 @@ def _labels(meeting: Meeting, position: int, share: float, out: Floats, after: F
     unary = part(sweep.unary.rows.plain, row_at(sweep.unary, position) * n_labels, n_labels)
     if ahead.in_logs[position] or behind.in_logs[position]:
         return 0.0
-    total = 0.0
     for label in range(n_labels):
-        weight = 0.0
-        for older in range(n_middles):
+        after[label] = unary[label] * backward[label]
+        out[label] = forward[label] * after[label]
+    for older in range(1, n_middles):
+        for label in range(n_labels):
             state = np.uint64(older * n_labels + label)
             after[state] = unary[label] * backward[state]
-            weight += forward[state] * after[state]
-        out[label] = weight
-        total += weight
+            out[label] += forward[state] * after[state]
+    total = 0.0
+    for label in range(n_labels):
+        total += out[label]
     if total < SAFE_TOTAL:
         return 0.0
     factor = share / total
@@ -197,21 +199,23 @@ def _add_outer_products(
                         pairs[dropped * n_middles + middle] * after[label]
                     )
             continue
-        for label in range(0, n_labels, WIDTH):
-            # Two rows at a time. The second of the last pair may be the first again.
-            for one in range(0, n_labels, 2):
-                other = min(one + 1, n_labels - 1)
-                a, b = load(rows, one * width + label), load(rows, other * width + label)
+        before, last = rest(pairs, middle), n_labels - 1
+        for w in range(0, n_labels, 4):
+            # Four rows at a time. Past the end, the last row stands in and gets the same totals.
+            x, y, z = min(w + 1, last), min(w + 2, last), min(w + 3, last)
+            for label in range(0, n_labels, WIDTH):
+                a, b = load(rows, w * width + label), load(rows, x * width + label)
+                c, d = load(rows, y * width + label), load(rows, z * width + label)
                 for start in range(0, count * room, room):
-                    later = load(after, start + label)
-                    a = plus_product(
-                        a, splat(pairs[np.uint64(start + one * n_middles + middle)]), later
-                    )
-                    b = plus_product(
-                        b, splat(pairs[np.uint64(start + other * n_middles + middle)]), later
-                    )
-                store(rows, one * width + label, a)
-                store(rows, other * width + label, b)
+                    earlier, later = rest(before, start), load(after, start + label)
+                    a = plus_product(a, splat(earlier[np.uint64(w * n_middles)]), later)
+                    b = plus_product(b, splat(earlier[np.uint64(x * n_middles)]), later)
+                    c = plus_product(c, splat(earlier[np.uint64(y * n_middles)]), later)
+                    d = plus_product(d, splat(earlier[np.uint64(z * n_middles)]), later)
+                store(rows, w * width + label, a)
+                store(rows, x * width + label, b)
+                store(rows, y * width + label, c)
+                store(rows, z * width + label, d)
 
 
 @helper(inline=True)

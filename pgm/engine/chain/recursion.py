@@ -7,8 +7,8 @@ tables transposed the backward algorithm.
 
 Sums run on plain numbers. A step stands if no product could have underflowed, or if every entry of
 its result is too large to have felt that; otherwise it is done again on logs. A message that
-stays in logs takes its plain steps under a gauge. A sparse table changes only which terms a step
-visits.
+stays in logs takes its plain steps under a gauge. A table that is sparse, or mostly one number,
+changes only which terms a step visits.
 """
 
 import math
@@ -16,7 +16,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm.engine.chain.edges import Step, log_sum, times_edges
+from pgm.engine.chain.edges import (
+    LEAST_WITH_BACKGROUND,
+    Step,
+    log_sum,
+    times_background,
+    times_edges,
+)
 from pgm.engine.chain.gauge import GREATEST_ENTRY, LEAST_ENTRY, gauge_table, to_logs
 from pgm.engine.chain.layout import (
     FORWARD,
@@ -67,12 +73,14 @@ class Sweep(NamedTuple):
     ends: ScoreRows  # over states: the start, and then the stops
     unary: Unary
     edges: Ragged  # of a sparse table: for each label added, those dropped
+    excess: Floats  # of a table with a background, as `over_background` gives it; else empty
 
 
 @helper(inline=True)
 def unrolled_sweep(sweep: Sweep, n_labels: int) -> Sweep:
     layout = unrolled(sweep.layout, n_labels)
-    return Sweep(layout, sweep.direction, sweep.tables, sweep.ends, sweep.unary, sweep.edges)
+    _, direction, tables, ends, unary, edges, excess = sweep
+    return Sweep(layout, direction, tables, ends, unary, edges, excess)
 
 
 class Stretch(NamedTuple):
@@ -181,10 +189,11 @@ def _gauged_steps(
     """From one recorded log message to another. Return the number of steps, and the log scale."""
     message, n = vectors.message, len(vectors.message)
     gauge, keeps_all = part(vectors.terms, 0, n), len(out.values) > n
-    if most < _WORTH_A_GAUGE or not gauge_table(sweep.tables.logs, sweep.edges, message, table):
+    layout, direction, (logs, _, tops, floors), ends, unary, edges, excess = sweep
+    if most < _WORTH_A_GAUGE or not gauge_table(logs, layout.is_sparse, edges, message, table):
         return 0, log_scale
-    tables = ScoreRows(sweep.tables.logs, table, sweep.tables.tops, sweep.tables.floors)
-    gauged = Sweep(sweep.layout, sweep.direction, tables, sweep.ends, sweep.unary, sweep.edges)
+    tables = ScoreRows(logs, table, tops, floors)
+    gauged = Sweep(layout, direction, tables, ends, unary, edges, part(excess, 0, 0))
     for state in range(n):
         gauge[state], message[state] = message[state], 1.0
     step, n_steps = 1 if sweep.direction == FORWARD else -1, 0
@@ -279,6 +288,8 @@ def _step(semiring: int, sweep: Sweep, row: int, table: int, vectors: _Vectors) 
             weighted[label] = multiply(semiring, message[label], scores[label])
         if layout.is_sparse:
             times_edges(semiring, sweep.edges, Step(weighted, tables, result, terms))
+        elif semiring == PLAIN_SUM and n_labels >= LEAST_WITH_BACKGROUND and len(sweep.excess):
+            times_background(sweep.edges, Step(weighted, sweep.excess, result, terms))
         elif table >= 0:
             block = part(tables, table * size, size + WIDTH)
             _times_table(semiring, n_labels, weighted, block, result, terms)
@@ -346,13 +357,20 @@ def _times_table(
             store(out, j, a)
             j += WIDTH
         return
-    # A table too large for the nearest cache is read in order instead, a row at a time.
+    # A table too large for the nearest cache is read in order instead, four rows at a time.
     for j in range(0, n, WIDTH):
         store(out, j, nothing)
-    for i in range(n):
-        weight = splat(vector[i])
+    for i in range(n % 4):
         for j in range(0, n, WIDTH):
-            store(out, j, accumulate(semiring, load(out, j), weight, load(table, i * n + j)))
+            a = accumulate(semiring, load(out, j), splat(vector[i]), load(table, i * n + j))
+            store(out, j, a)
+    for i in range(n % 4, n, 4):
+        weights = vector[i], vector[i + 1], vector[i + 2], vector[i + 3]
+        for j in range(0, n, WIDTH):
+            a = load(out, j)
+            for row in range(4):
+                a = accumulate(semiring, a, splat(weights[row]), load(table, (i + row) * n + j))
+            store(out, j, a)
 
 
 @helper()

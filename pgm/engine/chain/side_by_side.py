@@ -164,6 +164,8 @@ class _Passing:
     def _step(self, before: slice) -> Floats:
         layout = self._sweep.layout
         weighted = self._multiply(self._messages[before], self._unary[before])
+        if len(self._sweep.excess):
+            return self._times_background(weighted[:, 0])[:, None]
         if not layout.order:
             return reduce_in_order(self._add, weighted.T).reshape(-1, 1, 1)
         if layout.order == 1 and not len(layout.own_tables):
@@ -175,6 +177,13 @@ class _Passing:
         by_dropped = weighted.transpose(2, 0, 1)[..., None], tables.transpose(2, 0, 1, 3)
         result = reduce_in_order(self._add, self._multiply(*by_dropped, order="C"))
         return result if self._is_forward else result.transpose(0, 2, 1).reshape(result.shape)
+
+    def _times_background(self, weighted: Floats) -> Floats:
+        edges, excess = self._sweep.edges, self._sweep.excess
+        totals = np.zeros(weighted.shape)
+        np.add.at(totals.T, edges.owners(), (weighted[:, edges.items] * excess[:-1]).T)
+        totals += excess[-1] * reduce_in_order(np.add, weighted.T)[:, None]
+        return totals
 
     def _was_safe(self, before: slice, result: Floats) -> bool:
         messages = self._messages[before]

@@ -29,10 +29,10 @@ class BestPaths:
         layout = Layout(k, 1, 1, np.array((0, length)), _INTS, ahead.layout.is_sparse)
         rows = Unary(ScoreRows(unary.ravel(), _FLOATS, _FLOATS, _FLOATS), _INTS, 0)
         values, total, path = np.empty(unary.size), np.zeros(1), np.empty(length, np.int64)
-        forward = Sweep(layout, FORWARD, ahead.tables, ahead.ends, rows, ahead.edges)
+        forward = Sweep(layout, FORWARD, ahead.tables, ahead.ends, rows, ahead.edges, _FLOATS)
         sweep.unchecked(
             forward, Stretch(0, length, _FLOATS), Messages(values, _BOOLS, _FLOATS, _FLOATS), total
         )
-        backward = Sweep(layout, back.direction, back.tables, back.ends, rows, back.edges)
+        backward = Sweep(layout, back.direction, back.tables, back.ends, rows, back.edges, _FLOATS)
         trace.unchecked(backward, values, 0, 1, _INTS, _FLOATS, path)
         return path if total[0] > -np.inf else None
