@@ -8,7 +8,7 @@ import numpy as np
 
 from pgm.runtime.ragged import Floats, Ints, starts_of
 
-_NO_WEIGHTS = np.empty(0)
+_NO_WEIGHTS, _INTEGER = np.empty(0), np.dtype(np.int64)
 
 
 class Likelihoods(Mapping[int, Floats]):
@@ -48,7 +48,7 @@ class Evidence:
     def __init__(self, hard: dict[int, int], soft: Mapping[int, Floats]) -> None:
         self.hard, self.soft = hard, soft
         self.observed = tuple(sorted(hard))
-        self.states = np.fromiter(map(hard.get, self.observed), np.int64, len(hard))
+        self.states = np.array([hard[each] for each in self.observed], _INTEGER)
         self.weighted: tuple[int, ...] = ()
         self.log_weights, self.log_constant = _NO_WEIGHTS, 0.0
         if type(soft) is Likelihoods and hard.keys().isdisjoint(weighted := tuple(soft)):

@@ -38,6 +38,7 @@ from pgm.factors.variable import (
 from pgm.runtime.ragged import Floats
 
 Entries: TypeAlias = ArrayLike | Mapping[Any, Any]
+Part: TypeAlias = tuple[Name, tuple[Variable, ...], slice]  # of an array of several tables
 
 _MOST_ENTRIES_SHOWN = 64  # of a table that must first be made
 _ON_PLAIN_NUMBERS = {
@@ -396,6 +397,14 @@ def wrap_many(
     for slot, values in [("_variables", scopes), ("_table", tables), ("_in_logs", repeat(in_logs))]:
         deque(map(vars(Factor)[slot].__set__, factors, values), maxlen=0)
     return factors
+
+
+def wrap_parts(parts: list[Part], entries: Floats, in_logs: bool, out: dict[Name, Factor]) -> None:
+    """As `wrap` for each, without the calls, which are a third of a small question's time."""
+    new = object.__new__
+    for name, variables, span in parts:
+        out[name] = factor = new(Factor)
+        factor._variables, factor._table, factor._in_logs = variables, entries[span], in_logs
 
 
 def renamed(factor: Factor, variables: tuple[Variable, ...]) -> Factor:

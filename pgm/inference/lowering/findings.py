@@ -30,7 +30,9 @@ def read_evidence(network: Network, given: Given, likelihood: Likelihood) -> Evi
     for name, state in (given if type(given) is dict else as_mapping(given, "given")).items():
         number = network.number(name)
         variable = network.variables[number]
-        if type(state) is not str and is_set_of_states(state, variable):
+        if type(state) is str and state in variable.positions:
+            hard[number] = variable.positions[state]
+        elif is_set_of_states(state, variable):
             masks[number] = np.where(marked(variable, state), 0.0, -np.inf)
         elif (position := position_of(variable, state, IN_CASES)) < variable.size:
             hard[number] = position

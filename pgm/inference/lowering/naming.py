@@ -9,7 +9,7 @@ from pgm.engine.evidence import Evidence
 from pgm.engine.running.outcome import Outcome
 from pgm.errors import listing, warn_caller
 from pgm.factors.coding import decode
-from pgm.factors.factor import Factor, adopt, wrap, wrap_many
+from pgm.factors.factor import Factor, adopt, wrap, wrap_many, wrap_parts
 from pgm.factors.variable import Name, State
 from pgm.inference.lowering.network import Network
 from pgm.results import BatchExplanation, BatchMarginals, Explanation, Marginals
@@ -37,26 +37,30 @@ def named_marginals(
     log_total: float | None = None,
 ) -> Marginals:
     """From results for the unobserved. An observed variable has one, or `log_total`, where seen."""
-    hard, singles = evidence.hard, network.singles
+    hard = evidence.hard
     results.setflags(write=False)
-    marginals, start = Marginals(), 0
     if not hard and asked == range(network.n_visible) and (size := network.common_size):
         table = results.reshape(-1, size)  # many variables spend their time here
         factors = wrap_many(network.lone_scopes, table, in_logs)
-        marginals.update(zip(network.numbers, factors, strict=True))
+        marginals = Marginals(zip(network.numbers, factors, strict=True))
         marginals._whole = None if in_logs else (table, factors)
         return marginals
-    for number in asked:
-        name, scope, size = singles[number]
-        if number not in hard:
-            marginals[name] = wrap(scope, results[start : start + size], in_logs)
-            start += size
-        elif log_total is None:
-            marginals[name] = wrap(scope, _certainties(size)[size - hard[number] :][:size], False)
+    names, free, seen = network.places_of_marginals(asked, evidence.observed)
+    marginals = Marginals(names)
+    wrap_parts(free, results, in_logs, marginals)
+    for number in seen:
+        name, scope, size = network.singles[number]
+        if log_total is None:
+            marginals[name] = wrap(scope, _point_mass(size, hard[number]), False)
         else:
             logs = np.where(np.arange(size) == hard[number], log_total, -np.inf)
             marginals[name] = adopt(scope, logs, True)
     return marginals
+
+
+@lru_cache(maxsize=1024)
+def _point_mass(size: int, state: int) -> Floats:
+    return _certainties(size)[size - state :][:size]
 
 
 @lru_cache(maxsize=64)

@@ -15,7 +15,7 @@ from pgm.engine.evidence import Evidence
 from pgm.engine.tables import PackedTables, logs_of, over_each_table, pack, pack_stacks
 from pgm.engine.task import Skeleton
 from pgm.factors.expansions import Expansion
-from pgm.factors.factor import Factor, Structured, stored_form, wrap
+from pgm.factors.factor import Factor, Part, Structured, stored_form, wrap
 from pgm.factors.variable import Name, Variable, as_names, like, unknown_variable
 from pgm.models.blocks import FactorBlock
 from pgm.models.dgm import DGM
@@ -55,6 +55,14 @@ class Expanded(NamedTuple):
         return self.variables[len(self.expansion.sizes) :]
 
 
+class _Places(NamedTuple):
+    """Of some variables, whose marginals lie end to end but for those of the observed."""
+
+    names: dict[Name, Any]
+    free: list[Part]
+    observed: list[int]
+
+
 class Network:
     """Variables and tables, numbered in the model's order.
 
@@ -62,6 +70,8 @@ class Network:
     helpers come after the `n_visible` variables that the user knows, and its other pieces after
     the `n_factors` tables.
     """
+
+    _latest_places: tuple[object, _Places | None] = None, None
 
     def __init__(self, model: Model | Snapshot) -> None:
         self.snapshot = snapshot = Snapshot.of(model) if isinstance(model, Model) else model
@@ -232,6 +242,21 @@ class Network:
     def singles(self) -> list[tuple[Name, tuple[Variable], int]]:
         """Each variable's name, scope and size. Small models spend their time on these."""
         return [(each.name, (each,), each.size) for each in self.snapshot.variables]
+
+    def places_of_marginals(self, asked: Iterable[int], observed: tuple[int, ...]) -> "_Places":
+        """The latest are kept, since a question mostly comes again with other states."""
+        question, places = self._latest_places
+        if places is None or question != (asked, observed):
+            places, is_observed, start = _Places({}, [], []), set(observed), 0
+            for number in asked:
+                name, scope, size = self.singles[number]
+                places.names[name] = None
+                if number in is_observed:
+                    places.observed.append(number)
+                else:
+                    places.free.append((name, scope, slice(start, start := start + size)))
+            self._latest_places = (asked, observed), places
+        return places
 
     @cached_property
     def lone_scopes(self) -> list[tuple[Variable]]:
