@@ -31,12 +31,15 @@ pytestmark = pytest.mark.filterwarnings(
 LABELS = ["O", "B-PER", "I-PER"]
 
 
-@pytest.fixture(params=["cpu", pytest.param("triton", marks=needs_triton)])
+@pytest.fixture(params=["cpu", "tensors", pytest.param("triton", marks=needs_triton)])
 def back_end(request, tune):
-    if request.param == "triton" and not torch.cuda.is_available():
-        tune(triton_without_gpu=True)
+    has_gpu = torch.cuda.is_available()
+    tune(
+        chains_on_tensors=request.param == "tensors",
+        triton_without_gpu=request.param == "triton" and not has_gpu,
+    )
     torch.manual_seed(0)
-    with torch.device("cuda" if request.param == "triton" and torch.cuda.is_available() else "cpu"):
+    with torch.device("cuda" if request.param != "cpu" and has_gpu else "cpu"):
         yield request.param
 
 

@@ -14,7 +14,7 @@ from pgm.nn import CRF, SemiCRF
 from tests.benchmarks.timing import Ratios, seconds
 
 SHAPES = [(32, 128, 9), (32, 512, 17), (64, 256, 64)]
-OTHERS = [(1, 20, 5), (8, 64, 200), (320, 128, 9)]
+OTHERS = [(1, 20, 5), (8, 64, 200), (8, 64, 1000), (320, 128, 9)]
 
 
 def timings(layer, shape, device):
@@ -86,8 +86,9 @@ def segments():
 
 if __name__ == "__main__":
     pgm.warm()
-    segments()
     device = sys.argv[1] if sys.argv[1:] else "cpu"
+    if device == "cpu":
+        segments()
     for shapes in (SHAPES, OTHERS):
         results = {
             shape: (timings(CRF, shape, device), best_of_peer(shape, device)) for shape in shapes
