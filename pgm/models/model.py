@@ -28,7 +28,7 @@ from pgm.models import markov
 from pgm.models.blocks import FactorBlock
 from pgm.models.descriptions import Described
 from pgm.models.separation import Separation
-from pgm.models.structure import Claim, Structure, checked_claim, spelt
+from pgm.models.structure import Claim, Structure, checked_claim, plain_claim, spelt
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -130,13 +130,11 @@ class Model(Described, ABC):
 
         This is d-separation in a DGM. Each part is one name or a list of them.
         """
-        if type(x) is type(y) is str and (given is None or type(given) is list):
-            # The usual claim, whose checks would take longer than its search.
-            structure, names = self.structure, [x, y, *(given or ())]
-            if set(map(type, names)) == {str} and len(structure.rank.keys() & names) == len(names):
-                return Separation(structure, Claim([x], [y], names[2:]))
+        structure = self.structure
+        if claim := plain_claim(x, y, given, structure):
+            return Separation(structure, claim)
         narrowed = self.narrowed(given) if is_mapping(given) else []
-        return Separation(self.structure, self.claim(x, y, given), narrowed)
+        return Separation(structure, self.claim(x, y, given), narrowed)
 
     def claim(self, x: Names, y: Names, given: Names | Mapping[Name, State] = None) -> Claim:
         """A checked independence claim. Of a dict of evidence, only the observed names matter."""

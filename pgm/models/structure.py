@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pgm.errors import InvalidQuestion, listing
 from pgm.factors.variable import Name
 from pgm.runtime.ragged import Ints, ints
+
+_PLAIN_NAMES = (str, int)
 
 
 class Claim(NamedTuple):
@@ -36,6 +38,20 @@ def checked_claim(x: list[Name], y: list[Name], given: list[Name]) -> Claim:
                 f"{listing(sorted(shared, key=str))} cannot stand in two parts of one claim"
             )
     return Claim(x, y, given)
+
+
+def plain_claim(x: Any, y: Any, given: Any, structure: "Structure") -> Claim | None:
+    """The usual claim, of known names in lists or alone. Full checks outlast a small search."""
+    x = x.copy() if type(x) is list else [x]
+    y = y.copy() if type(y) is list else [y]
+    if not (x and y and (given is None or type(given) is list)):
+        return None
+    given = given.copy() if given else []
+    names, rank = x + y + given, structure.rank
+    for name in names:
+        if type(name) not in _PLAIN_NAMES or name not in rank:
+            return None
+    return Claim(x, y, given) if len(set(names)) == len(names) else None
 
 
 class Structure:

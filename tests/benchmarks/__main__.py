@@ -18,6 +18,7 @@ import warnings
 from contextlib import chdir
 
 import pgm
+from tests.benchmarks import sequence_features  # noqa: F401  # importing it adds its jobs
 from tests.benchmarks.features import FEATURES, SIZES, Command
 from tests.benchmarks.timing import duration, peak_growth, seconds
 

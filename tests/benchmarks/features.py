@@ -11,22 +11,14 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyagrum as gum
-import pycrfsuite
-import torch
-import torchcrf
-from hmmlearn.hmm import CategoricalHMM
 
 import pgm
 import pgm.nn
 from tests.benchmarks.networks import as_pyagrum
-from tests.naive import template_features
 
 SIZES = (0.02, 1, 10)
-TEMPLATE = (
-    "".join(f"U{n}:%x[{n - 2},0]\n" for n in range(5))
-    + "U5:%x[-1,0]/%x[0,0]\nU6:%x[0,1]\nU7:%x[-1,1]/%x[0,1]\nB\n"
-)
 VE, FEATURES = pgm.VariableElimination, {}
 
 
@@ -133,6 +125,13 @@ for _name, _ours, _theirs in [
     ("1,000 samples", lambda ve, seen: ve.sample(1000, given=seen), None),
     ("plan, printed", lambda ve, seen: str(ve.plan(given=seen)), None),
     ("independent", lambda ve, seen: ve.independent("v0", next(iter(seen)), ["v3"]), None),
+    ("entropy", lambda ve, seen: ve.entropy(seen), None),
+    ("factor_marginals", lambda ve, seen: ve.factor_marginals(seen), None),
+    ("count_solutions", lambda ve, seen: ve.count_solutions(seen), None),
+    ("trace", lambda ve, seen: list(ve.trace("marginal", "v5", seen)), None),
+    ("explain", lambda ve, seen: ve.explain({"v5": "a"}, seen), None),
+    ("sensitivity", lambda ve, seen: ve.sensitivity({"v5": "a"}, seen), None),
+    ("effect", lambda ve, seen: ve.effect(next(iter(seen)), {"v0": "a"}), None),
     ("rank_observations", lambda ve, seen: ve.rank_observations("v5", given=seen), None),
 ]:
 
@@ -160,6 +159,35 @@ def _(size):
 def _(size):
     net, _, seen, _ = network(size)
     return lambda: net.smallest_separator("v0", next(iter(seen))), None
+
+
+@feature("adjustment_set")
+def _(size):
+    net, _, seen, _ = network(size)
+    return lambda: net.adjustment_set("v5", next(iter(seen))), None
+
+
+@feature("a Count constraint's marginals")
+def _(size):
+    bits = [pgm.Variable(name, ["off", "on"]) for name in range(scaled(200, size, 12))]
+    return lambda: VE(pgm.FactorGraph([pgm.Count(bits, at_most=5)])).marginals(), None
+
+
+def diagram(size):
+    """The network, with a decision for every twenty variables. The first four see one."""
+    choice, earlier = pgm.InfluenceDiagram(), []
+    for family in families(size):
+        choice.add(*family)
+    for n in range(0, len(families(size)) - 5, 20):
+        choice.add_decision(f"d{n}", 2, parents=earlier + [f"v{n}"] * (n < 80))
+        choice.add_utility(f"u{n}", [[1, 0, 2], [0, 2, 1]], parents=[f"d{n}", f"v{n + 5}"])
+        earlier = [f"d{n}"]
+    return choice
+
+
+feature("decide, new engine")(
+    lambda size: (partial(lambda own: VE(own).decide(), diagram(size)), None)
+)
 
 
 @feature("draw, a tenth the size")
@@ -237,6 +265,19 @@ def _(size):
     ), None
 
 
+@feature("learn_network")
+def _(size):
+    path = table(size, 0)[0]
+    return partial(pgm.learn_network, path, effort=0), lambda: gum.BNLearner(path).learnDAG()
+
+
+@feature("Classifier fit and predict")
+def _(size):
+    x = pd.DataFrame(table(size, 0)[1])
+    y = x.pop("v20")
+    return lambda: pgm.Classifier().fit(x, y).predict_proba(x), None
+
+
 @feature("g_tests")
 def _(size):
     return partial(pgm.g_tests, network(0.2)[0], table(size, 0)[1]), None
@@ -261,184 +302,12 @@ feature("LoopyBP marginals")(lambda size: (pgm.LoopyBP(grid(size)).marginals, No
 feature("LoopyBP argmax, 20 iterations")(
     lambda size: (pgm.LoopyBP(grid(size), max_iterations=20).argmax, None)
 )
+feature("MonteCarlo marginals, 200 samples")(
+    lambda size: (pgm.MonteCarlo(grid(size), n_samples=200).marginals, None)
+)
 feature("MiniBucket bound, 64 entries")(
     lambda size: (pgm.MiniBucket(grid(size), max_entries=64).log_partition, None)
 )
-
-
-# Chains of 12 states
-
-
-@cache
-def hidden_markov(size):
-    random = np.random.default_rng(0)
-    peer = CategoricalHMM(12, implementation="scaling", init_params="", n_iter=1)
-    tables = (
-        random.dirichlet([1] * 12),
-        random.dirichlet([1] * 12, 12),
-        random.dirichlet([1] * 40, 12),
-    )
-    peer.startprob_, peer.transmat_, peer.emissionprob_ = tables
-    return (
-        pgm.HMM(*tables),
-        peer,
-        random.permutation(np.arange(scaled(100_000, size) // (1 if size >= 1 else 10)) % 40),
-    )
-
-
-for _name, _theirs in [
-    ("log_likelihood", "score"),
-    ("marginals", "predict_proba"),
-    ("argmax", "decode"),
-    ("filter", None),
-]:
-
-    @feature(f"HMM {_name}")
-    def _(size, ours=_name, theirs=_theirs):
-        hmm, peer, x = hidden_markov(size)
-        return partial(getattr(hmm, ours), x), theirs and partial(getattr(peer, theirs), x[:, None])
-
-
-@feature("HMM sample, a tenth the size")
-def _(size):
-    hmm, peer, x = hidden_markov(size)
-    return partial(hmm.sample, len(x) // 10), partial(peer.sample, len(x) // 10)
-
-
-@feature("HMM fit, one step")
-def _(size):
-    hmm, peer, x = hidden_markov(size)
-    return partial(pgm.fit, hmm, x, max_iterations=1, tolerance=None), partial(peer.fit, x[:, None])
-
-
-for _name, _arguments in {
-    "top_k": [10],
-    "sample": [10],
-    "entropy": [],
-    "marginal_decode": [],
-    "max_marginals": [],
-}.items():
-
-    @feature(f"Chain {_name}")
-    def _(size, name=_name, arguments=_arguments):
-        hmm, _, x = hidden_markov(size)
-        return lambda: getattr(hmm.chain(x), name)(*arguments), None
-
-
-# Taggers
-
-
-@cache
-def text(size):
-    """Sentences of 20 tokens with a word and a class, whose words follow Zipf's law."""
-    random, n = np.random.default_rng(0), scaled(1000, size)
-    kinds = random.choice(5, (n, 20), p=[0.4, 0.25, 0.15, 0.1, 0.1]).cumsum(axis=1) % 9
-    ranks, noise = random.zipf(1.3, (n, 20)) % 20_000, random.integers(0, 3, (n, 20))
-    x = [
-        [[f"w{a * 3 + k // 3}", f"c{k + b}"] for k, a, b in zip(*row, strict=True)]
-        for row in zip(kinds, ranks, noise, strict=True)
-    ]
-    y = [["O" if k == 8 else f"{'BI'[k % 2]}-{k // 2}" for k in row] for row in kinds]
-    lines = (
-        "".join(f"{a} {b} {label}\n" for (a, b), label in zip(*each, strict=True))
-        for each in zip(x, y, strict=True)
-    )
-    Path(f"text{size}").write_text("\n".join(lines))
-    return (
-        x,
-        y,
-        [template_features(TEMPLATE, each) for each in x],
-        [[word for word, _ in each] for each in x],
-    )
-
-
-def crfsuite(size):
-    _, y, lists, _ = text(size)
-    trainer = pycrfsuite.Trainer(verbose=False)
-    for each in zip(lists, y, strict=True):
-        trainer.append(*each)
-    trainer.train("peer")
-
-
-feature("CRF fit, lists")(
-    lambda size: (partial(pgm.CRF().fit, text(size)[2], text(size)[1]), partial(crfsuite, size))
-)
-feature("CRF fit, template, L1")(
-    lambda size: (partial(pgm.CRF(1, 0, template=TEMPLATE).fit, *text(size)[:2]), None)
-)
-for _kind in (pgm.MEMM, pgm.HMMTagger):
-    feature(f"{_kind.__name__} fit, words")(
-        lambda size, kind=_kind: (partial(kind().fit, text(size)[3], text(size)[1]), None)
-    )
-for _kind in (pgm.CRF, pgm.MEMM, pgm.HMMTagger):
-
-    @feature(f"{_kind.__name__} predict, words")
-    def _(size, kind=_kind):
-        return partial(kind().fit(text(0.1)[3], text(0.1)[1]).predict, text(size)[3]), None
-
-
-def _peer_marginals(tagger, lists):
-    labels, results = tagger.labels(), []
-    for sentence in lists:
-        tagger.set(sentence)
-        results.append(
-            [{label: tagger.marginal(label, t) for label in labels} for t in range(len(sentence))]
-        )
-    return results
-
-
-for _name, _theirs in {
-    "predict": lambda tagger, lists: list(map(tagger.tag, lists)),
-    "predict_marginals": _peer_marginals,
-}.items():
-
-    @feature(f"CRF {_name}, lists")
-    def _(size, name=_name, theirs=_theirs):
-        crfsuite(0.1)
-        (tagger := pycrfsuite.Tagger()).open("peer")
-        lists = text(size)[2]
-        return partial(getattr(pgm.CRF().fit(text(0.1)[2], text(0.1)[1]), name), lists), partial(
-            theirs, tagger, lists
-        )
-
-
-feature("metrics.evaluate")(
-    lambda size: (partial(pgm.metrics.evaluate, text(size)[1], text(size)[1][::-1]), None)
-)
-
-
-@feature("save and load a CRF")
-def _(size):
-    tagger = pgm.CRF(delta=0.5).fit(text(size)[3], text(size)[1])
-    return lambda: (pgm.save(tagger, "tagger"), pgm.load("tagger")), None
-
-
-# PyTorch, on rows of 100 tokens with 13 tags
-
-
-@feature("nn.CRF loss and gradient")
-def _(size):
-    emissions = torch.randn(100, scaled(32, size), 13, requires_grad=True)
-    tags = emissions.argmax(-1)
-    layers = [layer(13) for layer in (pgm.nn.CRF, torchcrf.CRF)]
-    return [lambda crf=crf: crf(emissions, tags).backward() for crf in layers]
-
-
-@feature("nn.CRF decode")
-def _(size):
-    emissions = torch.randn(100, scaled(32, size), 13)
-    return [
-        partial(torch.no_grad(layer(13).decode), emissions) for layer in (pgm.nn.CRF, torchcrf.CRF)
-    ]
-
-
-@feature("nn.log_partition and gradient")
-def _(size):
-    factors = [
-        (each.names, torch.tensor(each.log_values, requires_grad=True))
-        for each in network(size)[0].factors
-    ]
-    return lambda: pgm.nn.log_partition(factors).backward(), None
 
 
 # Whole processes
@@ -467,6 +336,9 @@ for _line in [
     "query m.bif --method mini-bucket",
     "plan m.bif",
     "check m.bif v0_|_v9|v4",
+    "info m.bif",
+    "explain m.bif v5=a --given v9=a --given v11=b",
+    "sensitivity m.bif v5=a --given v9=a",
     "convert m.bif m.net",
     "uai m.bif --task MAP",
 ]:
@@ -482,16 +354,12 @@ for _name, _line in {
         f"query m.bif v5 --rows {table(size, 0.5)[0]} --missing ? -o out.csv"
     ),
     "fit": lambda size: f"fit m.bif {table(size, 0)[0]} -o out.bif",
+    "learn": lambda size: f"learn {table(size, 0)[0]} -o out.bif",
 }.items():
     feature(f"`pgm {_name}`")(lambda size, line=_line: _on_a_network(line(size))(0.2))
-for _line in (
-    "train text{} --template template -o out",
-    "tag tagger text{}",
-    "score text{} --model tagger",
-):
 
-    @feature(f"`pgm {_line.split()[0]}`")
-    def _(size, line=_line):
-        Path("template").write_text(TEMPLATE)
-        pgm.save(pgm.CRF(template=TEMPLATE).fit(*text(0.1)[:2]), "tagger")
-        return text(size) and command(line.format(size)), None
+
+@feature("`pgm decide`")
+def _(size):
+    pgm.save(diagram(size), "m.xdsl")
+    return command("decide m.xdsl"), None
