@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pgm.arguments import checked_count, checked_jobs, seeded
-from pgm.chains.chain import Chain, chain_of, filtered
+from pgm.chains.chain import Chain, chain_of
 from pgm.chains.emissions import Categorical, Emissions, FromFunction
 from pgm.chains.emissions.observed import Observed
 from pgm.chains.moves import Moves, hmm_table
 from pgm.chains.scores import Scores, read_lengths
 from pgm.chains.segment_chain import SegmentChain
 from pgm.chains.stored_hmm import hmm_document, read_hmm
-from pgm.chains.tracker import Tracker
+from pgm.chains.tracker import Tracker, filter_in_blocks
 from pgm.chains.unrolling import as_dgm, as_evidence, walk_until_stopped
 from pgm.documents import Reader
 from pgm.engine.chain.batch import RowSource
@@ -264,16 +264,11 @@ class HMM:
             closing,
         )
 
-    def forward_scores(self, observed: Observed, starts: Ints) -> Scores:
-        """For filtering, whose results `by_state` reads."""
-        rows, numbers = self.unary(observed)
+    def forward_scores(self, unary: Floats, starts: Ints) -> Scores:
+        """From T x K log-likelihoods, for filtering, whose results `by_state` reads."""
         if self._durations is not None:
-            need = 8.0 * self._durations.size * len(observed)
-            read_limits(self.settings["max_memory"]).check_bytes(
-                need, "filtering", "or feed a tracker in pieces"
-            )
-            rows = rows[:].repeat(self._durations.shape[1], axis=1)
-        return replace(self._no_scores, starts=starts, unary=rows, row_numbers=numbers)
+            unary = unary.repeat(self._durations.shape[1], axis=1)
+        return replace(self._no_scores, starts=starts, unary=unary)
 
     def by_state(self, logs: Floats) -> Floats:
         weights = np.exp(logs)
@@ -336,8 +331,8 @@ class HMM:
     ) -> Floats:
         """P(y_t | x up to t), as T x K. The sequence may go on, so `stop` plays no part."""
         observed = self.read(x, missing)
-        scores = self.forward_scores(observed, read_lengths(lengths, len(observed)))
-        return self.by_state(filtered(self.plain_chain(scores, lengths is not None))[0])
+        starts = read_lengths(lengths, len(observed))
+        return filter_in_blocks(self, observed, starts, lengths is not None)
 
     def tracker(self) -> Tracker:
         """A filter that takes one observation at a time."""

@@ -7,6 +7,7 @@ import numpy as np
 from pgm.chains.chain import chain_of
 from pgm.chains.emissions.observed import Observed
 from pgm.chains.scores import Scores
+from pgm.chains.tracker import unary_reader
 from pgm.engine.choosing import drawn_side_by_side
 from pgm.engine.semirings import PLAIN_SUM
 from pgm.errors import InvalidQuestion, TooLarge
@@ -76,7 +77,7 @@ def as_dgm(hmm: "HMM", length: int) -> DGM:
 def as_evidence(hmm: "HMM", observed: Observed) -> dict[str, Any]:
     length, ends, codes = len(observed), _ends_of(hmm), observed.numbers
     given, likelihood = {("state", length): END} if ends and length else {}, {}
-    for t, row in enumerate(hmm.forward_scores(observed, ints([0, length])).unary_at()):
+    for t, row in enumerate(unary_reader(hmm, observed)(0, length)):
         if hmm.symbols and codes is not None and codes[t] < len(hmm.symbols):
             given["symbol", t] = hmm.symbols[codes[t]]
         else:

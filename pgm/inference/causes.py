@@ -1,14 +1,17 @@
 """Causal effects, from the distribution of the observable variables alone; and counterfactuals."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from pgm.errors import ImpossibleEvidence, InvalidQuestion, Unidentifiable, listing
+from pgm.engine.evidence import NO_EVIDENCE
+from pgm.errors import ImpossibleEvidence, InvalidQuestion, TooLarge, Unidentifiable, listing
 from pgm.factors.display import as_html
-from pgm.factors.factor import Factor, Structured, adopt, renamed, stored_form
+from pgm.factors.factor import Factor, Structured, adopt, renamed, stored_form, wrap
 from pgm.factors.variable import Name, State, like
+from pgm.inference.solver import Solver
 from pgm.models.adjustment import descendants
 from pgm.models.dgm import DGM, dgm_of
 from pgm.models.formulas import Conditional, Product, Sum, Term
@@ -19,6 +22,7 @@ Joint = Callable[[list[Name]], Factor]
 Eliminate = Callable[[list[Factor], list[Name]], Factor]
 
 _TOLERANCE = 1e-9
+_WORTH_A_SWEEP = 4  # conditionals
 
 
 class Effect(Factor):
@@ -44,6 +48,38 @@ def causal(model: Model) -> DGM:
     if not isinstance(model, DGM):
         raise InvalidQuestion("only a DGM's arrows tell of causes, and this model has none")
     return model
+
+
+class ObservedJoints:
+    """A formula is mostly of variables given their parents, and one sweep has all of those."""
+
+    def __init__(self, solver: Solver, estimand: Estimand, one_by_one: Joint) -> None:
+        self._one_by_one, self._families = one_by_one, dict[frozenset[Name], Factor]()
+        network, heads = solver.network, _heads_in(estimand.terms)
+        if len(heads) < _WORTH_A_SWEEP:
+            return
+        numbers = network.numbered(list(heads))
+        with suppress(TooLarge):  # each alone may still fit
+            found = solver.table_marginals(numbers, NO_EVIDENCE)
+            tables = network.by_table(found.entries)
+            for number in set(numbers) - network.expanded.keys():
+                scope = tuple(network.variables[each] for each in network.scopes[number])
+                family = wrap(scope, tables[number], found.in_logs)
+                self._families[frozenset(family.names)] = family
+
+    def __call__(self, names: list[Name]) -> Factor:
+        """With the last name's axis last."""
+        family = self._families.get(frozenset(names))
+        if family is None or family.names[-1] != names[-1]:
+            return self._one_by_one(names)
+        return family
+
+
+def _heads_in(terms: Product) -> dict[Name, None]:
+    heads: dict[Name, None] = {}
+    for term in terms:
+        heads |= {term.head: None} if isinstance(term, Conditional) else _heads_in(term.terms)
+    return heads
 
 
 def effect(

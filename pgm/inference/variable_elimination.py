@@ -24,7 +24,7 @@ from pgm.factors.factor import Factor, renamed
 from pgm.factors.variable import Name, Names, State, as_names
 from pgm.inference.base import Engine
 from pgm.inference.batches import Batch
-from pgm.inference.causes import Effect, causal, effect, twin_network
+from pgm.inference.causes import Effect, ObservedJoints, causal, effect, twin_network
 from pgm.inference.counting import count_solutions, support
 from pgm.inference.deciding import Decider, as_diagram
 from pgm.inference.explaining import Findings, explain, sensitivity
@@ -285,7 +285,8 @@ class VariableElimination(Engine):
         settings, seen = net.observed(do, "do"), net.observed(given)
         estimand = net.estimand(names, list(settings), list(seen), hidden)
         within = partial(eliminate, max_memory=self._limits.memory, max_work=self._limits.work)
-        return effect(estimand, settings | seen, self.marginal, within)
+        joint = ObservedJoints(self._solver_for(self._network), estimand, self.marginal)
+        return effect(estimand, settings | seen, joint, within)
 
     def counterfactual(
         self, names: Names, do: Given, given: Given = None, likelihood: Likelihood = None

@@ -1,5 +1,6 @@
 """Formulas in the conditional probabilities of observable variables."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -50,16 +51,18 @@ def free_in(terms: Iterable[Term]) -> frozenset[Name]:
 
 def summed(over: Iterable[Name], terms: Product) -> Product:
     """A distribution whose head is in no other term sums to one. What does not vary moves out."""
-    bound, left = dict.fromkeys(over), list(terms)
+    bound, left = dict.fromkeys(over), []
+    n_uses = Counter(name for term in terms for name in term.free)
     for term in reversed(terms):
-        if not isinstance(term, Sum) and term.head in bound:
-            others = [each for each in left if each is not term]
-            if not any(term.head in each.free for each in others):
-                left = others
-                del bound[term.head]
-    inside = tuple(each for each in left if not each.free.isdisjoint(bound))
-    outside = tuple(each for each in left if each.free.isdisjoint(bound))
-    names = tuple(name for name in bound if name in free_in(inside))
+        if not isinstance(term, Sum) and term.head in bound and n_uses[term.head] == 1:
+            n_uses.subtract(term.free)
+            del bound[term.head]
+        else:
+            left.append(term)
+    left.reverse()
+    inside = tuple(each for each in left if not bound.keys().isdisjoint(each.free))
+    outside = tuple(each for each in left if bound.keys().isdisjoint(each.free))
+    names = tuple(name for name in bound if n_uses[name])
     return (*outside, Sum(names, inside)) if inside else outside
 
 

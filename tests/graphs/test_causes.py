@@ -182,3 +182,14 @@ def test_on_the_command_line(run):
     assert json.loads(run("query m.json Y --do X=1 --hidden U --json"))["joint"] == truth
     assert "cannot be identified" in run("query m.json Y --do X=1 --hidden U --hidden M", 2)
     assert "goes with --do" in run("query m.json Y --hidden U", 2)
+
+
+def test_an_effect_along_many_variables_takes_one_sweep():
+    random, net = np.random.default_rng(0), pgm.DGM()
+    for n in range(30):
+        parents = [each for each in (n - 1, n - 3) if each >= 0]
+        net.add(n, 2, random.dirichlet([1, 1], [2] * len(parents)), parents)
+    engine = pgm.VariableElimination(net)
+    expected = pgm.VariableElimination(net.do({5: 1})).marginal(29).values
+    assert engine.effect(29, {5: 1}).values == pytest.approx(expected, rel=1e-12)
+    assert len(engine._solver.eliminator.jobs) == 1

@@ -211,3 +211,20 @@ def test_a_table_that_is_mostly_one_number(lowest, scale, has_background, tune):
         assert answers[-1] == approx(np.exp(np.add(ahead, behind) - log_z), rel=1e-10, abs=1e-200)
     assert np.array_equal(*answers)
     assert bool(len(chain._arranged.meeting()[0].sweep.excess)) == has_background
+
+
+@pytest.mark.parametrize("durations", [None, [[0.2, 0.8], [0.6, 0.4]]])
+def test_filtering_in_blocks(durations, tune):
+    emissions = [[0.9, 0.1, 0], [0.3, 0.7, 0]]
+    hmm = pgm.HMM([0.6, 0.4], [[0.7, 0.3], [0.2, 0.8]], emissions, durations=durations)
+    x, lengths = [0, 1, None, 1, 0, 0, 1, 1, 0, 2, 1, 0, 1, 1], [1, 0, 1, 6, 5, 1]
+    whole, several = hmm.filter(x[:9]), hmm.filter(x, lengths)
+    tune(chain_entries_per_block=8)
+    assert hmm.filter(x[:9]) == approx(whole)
+    assert hmm.filter(x, lengths) == approx(several, nan_ok=True)
+    tracker = hmm.tracker()
+    for ask in (hmm.filter, tracker.extend):
+        with pytest.raises(pgm.ImpossibleEvidence, match="position 9"):
+            ask(x)
+    assert tracker.extend(x[:9]) == approx(whole)
+    assert tracker.log_likelihood == approx(hmm.log_likelihood(x[:9]))

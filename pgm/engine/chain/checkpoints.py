@@ -25,7 +25,7 @@ class Posteriors(NamedTuple):
 
 
 def posterior_blocks(run: ChainRun, length: int, with_windows: bool) -> Iterator[Posteriors]:
-    for sequences, cuts in _spans(run, length):
+    for sequences, cuts in spans_of(run.layout.starts, length):
         if len(cuts) == 2:
             marginals, windows, totals = run.part(sequences).marginals(with_windows)
             yield Posteriors(cuts[0], marginals, windows, sequences, totals)
@@ -42,7 +42,7 @@ def posterior_blocks(run: ChainRun, length: int, with_windows: bool) -> Iterator
 def best_paths_in_blocks(run: ChainRun, length: int, path: Ints) -> Floats:
     """Fill in the path, which may be of narrow integers, and return each sequence's log score."""
     totals = np.empty(run.n_sequences)
-    for sequences, cuts in _spans(run, length):
+    for sequences, cuts in spans_of(run.layout.starts, length):
         if len(cuts) == 2:
             path[cuts[0] : cuts[1]], totals[sequences] = run.part(sequences).best_paths()
             continue
@@ -54,11 +54,11 @@ def best_paths_in_blocks(run: ChainRun, length: int, path: Ints) -> Floats:
     return totals
 
 
-def _spans(run: ChainRun, length: int) -> Iterator[tuple[slice, list[int]]]:
+def spans_of(starts: Ints, length: int) -> Iterator[tuple[slice, list[int]]]:
     """Whole sequences that fit a block together, or one with the positions that cut it."""
-    starts, first = run.layout.starts, 0
-    with Progress(run.n_positions) as progress:
-        while first < run.n_sequences:
+    first = 0
+    with Progress(int(starts[-1])) as progress:
+        while first < len(starts) - 1:
             last = max(int(starts.searchsorted(starts[first] + length, "right")) - 1, first + 1)
             begin, end = starts[[first, last]].tolist()
             yield slice(first, last), [*range(begin, max(end, begin + 1), length), end]
