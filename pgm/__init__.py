@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from pgm import notebook, pickles
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 
 # A name is imported when first used, so that a process loads only what it needs.
 _HOMES = {

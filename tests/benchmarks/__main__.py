@@ -8,6 +8,7 @@ brackets is the peer's time over ours. Growth is the last time over the usual on
 call allocates, or all that a command's process holds.
 """
 
+import compileall
 import gc
 import logging
 import subprocess
@@ -16,6 +17,7 @@ import tempfile
 import time
 import warnings
 from contextlib import chdir
+from pathlib import Path
 
 import pgm
 from tests.benchmarks import sequence_features  # noqa: F401  # importing it adds its jobs
@@ -63,6 +65,7 @@ def row(name, feature):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.disable()
+    compileall.compile_dir(Path(pgm.__file__).parent, quiet=1)  # as an install does
     pgm.warm()  # the commands' rows show what starting costs
     print("| feature | small | usual | ten times that | growth | its memory |\n" + "|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):

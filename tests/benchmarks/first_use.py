@@ -19,6 +19,8 @@ from pathlib import Path
 import numpy as np
 
 import pgm
+from tests.benchmarks.dynamic import coupled
+from tests.benchmarks.features import diagram
 from tests.benchmarks.taggers import as_lists, crfsuite
 from tests.benchmarks.timing import duration
 from tests.data import DATA, corpus
@@ -151,6 +153,40 @@ JOBS = {
         command(f"train {DATA}/corpora/conll2000/test.txt.gz -o tagger.pgm"),
         None,
     ),
+    "a left-to-right HMM of 300 states, a step on 20,000 counts": (
+        "import numpy as np; k = 300; moves = 0.99 * np.eye(k) + 0.01 * np.eye(k, k, 1)\n"
+        "moves[-1, -1] = 1; hmm = pgm.HMM(np.eye(k)[0], moves, pgm.Poisson(1.0 + np.arange(k)))\n"
+        "pgm.fit(hmm, hmm.sample(20_000, seed=0)[0], max_iterations=1, tolerance=None)",
+        None,
+    ),
+    "an HMM of mixtures, from 100,000 readings": (
+        "import numpy as np\n"
+        "x = np.random.default_rng(0).normal(np.arange(100_000) // 50 % 3 * 4)\n"
+        "pgm.fit(3, x, emissions='mixture', max_iterations=10)",
+        None,
+    ),
+    "an HMM with durations, from 20,000 readings": (
+        "import numpy as np; x = np.random.default_rng(0).normal(np.arange(20_000) // 9 % 3 * 4)\n"
+        "pgm.fit(3, x, max_duration=12, max_iterations=10).argmax(x)",
+        None,
+    ),
+    "smoothing 5,000 steps of a dynamic network": (
+        "import numpy as np; rows = {'y0': np.random.default_rng(0).integers(3, size=5000)}\n"
+        "pgm.load('ring.json').marginals(rows)",
+        None,
+    ),
+    "`pgm decide`, on 200 variables": (command("decide diagram.json"), None),
+    "`pgm learn`, from the 2,000 cases of Alarm": (command("learn gaps.csv -o learnt.json"), None),
+    "Monte Carlo on linkage_11, for two seconds": (
+        "pgm.MonteCarlo(pgm.load('linkage_11.uai'), time_limit=2, max_entries=4096).marginals()",
+        None,
+    ),
+    "`pgm train --max-segment 4` on CoNLL-2000's test set": (
+        command(
+            f"train {DATA}/corpora/conll2000/test.txt.gz --max-segment 4 --delta 1 -o semi.pgm"
+        ),
+        None,
+    ),
     "`pgm warm`": (command("warm"), None),
 }
 
@@ -160,6 +196,8 @@ def write_inputs(with_taggers):
     for name in ("alarm", "pigs", "munin"):
         pgm.save(pgm.load(DATA / f"bnlearn/{name}.bif.gz"), f"{name}.bif")
     pgm.save(pgm.load(DATA / "uai/linkage_11.uai.gz"), "linkage_11.uai")
+    pgm.save(coupled(4), "ring.json")
+    pgm.save(diagram(1), "diagram.json")
     puzzle, clues = sudoku(HARD_SUDOKU)
     pgm.save(puzzle, "sudoku.uai")
     Path("sudoku.evid").write_text(" ".join(map(str, [len(clues), *sum(clues.items(), ())])))

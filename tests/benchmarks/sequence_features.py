@@ -222,9 +222,10 @@ for _name, _theirs in {
         )
 
 
-feature("semi-Markov CRF fit, words")(
-    lambda size: (partial(pgm.CRF(max_segment=4).fit, text(size)[3], text(size)[1]), None)
-)
+@feature("semi-Markov CRF fit, a tenth the size")
+def _(size):
+    _, y, _, words = text(size / 10)
+    return partial(pgm.CRF(max_segment=4).fit, words, y), None
 
 
 @feature("semi-Markov CRF predict, words")
