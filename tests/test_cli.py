@@ -2,6 +2,8 @@ import csv
 import json
 import math
 import warnings
+import zipfile
+from pathlib import Path
 
 import pytest
 from pytest import approx
@@ -198,3 +200,25 @@ def test_approximate_methods_say_how_they_did(run, method):
 
 def test_single_dashes_in_a_structure_get_a_hint(run):
     assert "an edge is ->, <- or --" in run("check A-B-C A_|_C", status=2)
+
+
+def test_cases_in_another_encoding_than_their_model(run):
+    Path("cases.csv").write_bytes("Größe;Tür\ngroß;zu\nklein;zu\ngroß;auf\n".encode("cp1252"))
+    for model, more in [("m.json", ""), ("m.xdsl", "--model-encoding utf-8")]:
+        run(f"fit Größe->Tür cases.csv --encoding cp1252 -o {model}")
+        printed = run(f"query {model} Tür --rows cases.csv --encoding cp1252 --ignore Tür {more}")
+        assert printed.splitlines()[1].startswith("groß,zu,0.5,0.5")
+
+
+def test_a_workbook_is_named_as_one(run):
+    with zipfile.ZipFile("cases.xlsx", "w") as workbook:
+        workbook.writestr("xl/workbook.xml", "<workbook/>")
+    assert "save it as CSV" in run("learn cases.xlsx -o m.json", status=2)
+
+
+def test_a_lone_sentence_is_not_taken_for_columns(run):
+    pgm.save(pgm.CRF().fit([["we", "left"]], [["N", "V"]]), "tagger.pgm")
+    run("convert tagger.pgm tagger.json")
+    Path("text").write_text("we left and we left\n")
+    assert "--format text" in run("tag tagger.json text", status=2)
+    assert run("tag tagger.json text --format text").startswith("we\tN\nleft\tV\n")

@@ -19,6 +19,10 @@ CELLS_PER_BLOCK = 2**16
 _LAST_LINE = (
     "\ufdd0"  # no text has this character; inside a cell, it shows that a quote was never closed
 )
+_NOT_TEXT = {
+    b"PK\x03\x04": "a workbook or another ZIP file",
+    b"\xd0\xcf\x11\xe0": "an older Excel workbook",
+}
 
 
 class RowBlock(NamedTuple):
@@ -107,6 +111,8 @@ class Sheet:
 def _lines(name: str, encoding: str | None) -> Iterator[str]:
     """Each with its line end. The last of a read waits for the next, since it may be cut short."""
     with opened(name) as file:
+        if kind := _NOT_TEXT.get(file.peek(4)[:4]):  # type: ignore[union-attr]
+            raise FormatError(f"{name} is {kind}; save it as CSV, or pass a data frame")
         rest, n_lines = "", 0
         for text in decoded(name, iter(lambda: file.read(TUNING.bytes_per_read), b""), encoding):
             *whole, rest = io.StringIO(rest + text, newline="").readlines()

@@ -61,6 +61,15 @@ def add_model(parser: ArgumentParser) -> None:
         help='a model file, example:garden, or a structure like "A->C<-B; C->D"',
     )
     parser.add_argument("--encoding", help="of any file that does not say its own (default: utf-8)")
+    parser.add_argument("--model-encoding", metavar="ENCODING", help="where the model's is another")
+
+
+def load_model(arguments: Namespace) -> Any:
+    """pgm writes JSON in UTF-8, so beside a file of cases `--encoding` is not for that."""
+    has_cases = getattr(arguments, "rows", None) or getattr(arguments, "data", None)
+    is_json = arguments.model.lower().removesuffix(".gz").endswith(".json")
+    shared = None if has_cases and is_json else arguments.encoding
+    return load(arguments.model, encoding=arguments.model_encoding or shared)
 
 
 def add_jobs(parser: ArgumentParser) -> None:
@@ -189,11 +198,9 @@ class Typed:
             raise InvalidQuestion(
                 f"there is no file {arguments.model}; in a typed structure, an edge is ->, <- or --"
             )
-        model = (
-            read_structure(arguments.model)
-            if is_typed
-            else load(arguments.model, encoding=arguments.encoding)
-        )
+        if is_typed:
+            refuse(arguments, ["model_encoding"], "is for a file, and not for a typed structure")
+        model = read_structure(arguments.model) if is_typed else load_model(arguments)
         if not isinstance(model, Model):
             raise InvalidQuestion(
                 f"{arguments.model} holds a {type(model).__name__}, but this command takes a graph"

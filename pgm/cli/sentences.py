@@ -12,6 +12,8 @@ from pgm.taggers.attributes.features import LISTED
 from pgm.taggers.attributes.templates import Template
 from pgm.taggers.tagger import Tagger
 
+_LEAST_WORDS_OF_PROSE = 4
+
 
 def add_reading(parser: ArgumentParser) -> None:
     parser.add_argument("--format", choices=FORMATS, help="default: as the first sentences show")
@@ -68,6 +70,7 @@ def for_tagging(
     features = getattr(getattr(tagger.learnt, "tokens", tagger.learnt), "features", None)
     is_listed = features is not None and features.kind == LISTED
     kind = arguments.format or ("crfsuite" if is_listed else None)
+    may_be_prose = kind is None and not (features and features.template)
     for form, sentences in read_batches(path, kind, arguments.encoding):
         if is_listed != isinstance(form, CRFsuite):
             raise InvalidQuestion(
@@ -92,8 +95,27 @@ def for_tagging(
                 f"but the model was trained on {tagger.column + 1}"
             )
             raise form.error(first.first_line, f"{cause}; for a sentence a line, use --format text")
+        if may_be_prose and type(form) is ColumnFormat and _is_prose(sentences, tagger):
+            raise form.error(
+                first.first_line,
+                "this line could be a sentence, or one token's columns; "
+                "say which with --format text or --format columns",
+            )
+        may_be_prose = False
         yield (
             form,
             sentences,
             tokens_of(form, sentences, features.template if features else None, hidden),
         )
+
+
+def _is_prose(sentences: list[Sentence], tagger: Tagger) -> bool:
+    """Lines that stand alone, with several cells parted by spaces and no label among them."""
+    labels = set(map(str, tagger.classes_))
+    return all(
+        len(each.rows) == 1
+        and len(each.rows[0]) >= _LEAST_WORDS_OF_PROSE
+        and "\t" not in each.lines[0]
+        and labels.isdisjoint(each.rows[0][1:])
+        for each in sentences
+    )

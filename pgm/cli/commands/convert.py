@@ -1,5 +1,6 @@
 """Save a model in another format."""
 
+import os
 from argparse import ArgumentParser, Namespace
 
 from pgm.cli import options
@@ -13,7 +14,7 @@ def configure(parser: ArgumentParser) -> None:
         "output",
         nargs="?",
         metavar="OUTPUT",
-        help="ending in .bif, .xml, .net, .xdsl, .uai or .json",
+        help="ending in .bif, .xml, .net, .xdsl, .uai or .json; or .pgm or .crfsuite",
     )
     parser.add_argument(
         "-o", "--output", dest="named_output", metavar="OUTPUT", help="the same, as an option"
@@ -23,4 +24,6 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     if (arguments.output is None) == (arguments.named_output is None):
         raise InvalidQuestion("name one file to write")
-    save(options.Typed(arguments).model, arguments.output or arguments.named_output)
+    is_file = os.path.exists(arguments.model)  # which may hold any kind of model
+    model = options.load_model(arguments) if is_file else options.Typed(arguments).model
+    save(model, arguments.output or arguments.named_output)
