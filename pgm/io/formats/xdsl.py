@@ -36,7 +36,7 @@ def read_xdsl(root: Element, assembly: Assembly) -> None:
         assembly.declare(name, _states(element), element.tag)
     genie.read_descriptions(root, assembly)
     if root.all("dynamic") or any("dynamic" in each.attributes for each in nodes):
-        from pgm.io.formats.dynamic import in_time  # late, since it brings the engine
+        from pgm.io.formats.xdsl_temporal import in_time  # late, since it brings the engine
 
         assembly.finish = lambda first_step: in_time(first_step, root, assembly)
     for element in nodes:
