@@ -17,7 +17,7 @@ from pgm.inference.questions.sampling import SampleQuestion
 from pgm.limits import Limits
 from pgm.results import Precision
 from pgm.runtime.hardware import Hardware
-from pgm.runtime.jit import KERNELS, foresee
+from pgm.runtime.jit import KERNELS, foresee, seconds_waited
 from pgm.runtime.machine import n_cores
 from pgm.runtime.progress import Progress
 from pgm.runtime.ragged import starts_of
@@ -60,7 +60,7 @@ class Estimation:
         began: float,
     ) -> None:
         self._settings, self._network, self._evidence = settings, network, evidence
-        self._random, self._began = random, began
+        self._random, self._origin = random, began - seconds_waited()
         self._task = task = SampleQuestion.about(asked, evidence).task(network)
         self.target = Target(task, network.conditioned_on(evidence))
         self.means: Means | None = None
@@ -83,7 +83,8 @@ class Estimation:
             "this estimate",
             "or name fewer variables",
         )
-        own = [each for each in KERNELS if each.source.name.startswith("wide.sampling.")]
+        folders = ("wide.sampling.", "wide.bounding.")[: 1 + (settings.seconds < math.inf)]
+        own = [each for each in KERNELS if each.source.name.startswith(folders)]
         foresee(own, EFFORT_SECONDS * self._effort)
         of_trials, of_rounds = np.random.SeedSequence(self._random.integers(2**63)).spawn(2)
         with Progress(1.0 / (1.0 - _TRIAL_SHARE), "is sampling") as progress:
@@ -131,6 +132,11 @@ class Estimation:
             float(interval.lower + constant),
             float(interval.upper + constant),
         )
+
+    @property
+    def _began(self) -> float:
+        """Later by any wait for the compiler, which could otherwise leave no time to sample."""
+        return self._origin + seconds_waited()
 
     def samples(self) -> States | None:
         return self._rounds.samples(self.means.is_weighted, self._random) if self.means else None

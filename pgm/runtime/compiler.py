@@ -15,6 +15,7 @@ from functools import cache
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import numba
+from llvmlite import binding
 from llvmlite.binding import Linkage
 from numba import types
 from numba.core import cgutils, event, serialize
@@ -24,8 +25,9 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.imputils import impl_ret_borrowed
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
-from numba.core.typed_passes import NopythonTypeInference
+from numba.core.typed_passes import NopythonRewrites, NopythonTypeInference
 from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.core.untyped_passes import InlineClosureLikes
 from numba.extending import lower_builtin, type_callable
 
 from pgm.runtime import vector_instructions  # noqa: F401  # importing it registers the operations
@@ -44,7 +46,8 @@ has_compiled = False
 def load(source: KernelSource, files: KernelCache, seconds: float, may_compile: bool) -> Any:
     """A dispatcher that holds the kernel for its annotated types; or None, if it is not cached."""
     options = {"nogil": True, "no_cfunc_wrapper": True, "_nrt": source.allocates, **_OPTIONS}
-    dispatcher = numba.njit(pipeline_class=_KernelPipeline, **options)(_entry(source))
+    pipeline = _KernelPipeline if source.unrolls else _RolledPipeline
+    dispatcher = numba.njit(pipeline_class=pipeline, **options)(_entry(source))
     dispatcher._cache = _Cache(files)
     compile_anew = dispatcher._compiler.compile
 
@@ -197,16 +200,26 @@ class _StopCounting(FunctionPass):  # type: ignore[misc]
 class _UncountedPipeline(Compiler):  # type: ignore[misc]
     def define_pipelines(self) -> Any:
         (passes,) = super().define_pipelines()
+        # These are for comprehensions and array expressions, which allocate.
+        idle = InlineClosureLikes, NopythonRewrites
+        passes.passes = [each for each in passes.passes if each[0] not in idle]
         passes.add_pass_after(_StopCounting, NopythonTypeInference)
         passes.finalize()
         return [passes]
 
 
 class _KernelPipeline(Compiler):  # type: ignore[misc]
+    unrolls = True
+
     def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
         library = _KernelLibrary(target.codegen(), "kernel")
         library.enable_object_caching()
+        library.unrolls = self.unrolls
         super().__init__(typing, target, library, *rest)
+
+
+class _RolledPipeline(_KernelPipeline):
+    unrolls = False
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
@@ -221,6 +234,7 @@ class _HelperLibrary(_Library):
 
 class _KernelLibrary(_Library):
     _linking_libraries: list[Any]
+    unrolls: bool
 
     def finalize(self) -> None:
         self._linking_libraries = _callers_first(self._linking_libraries)
@@ -232,6 +246,12 @@ class _KernelLibrary(_Library):
                 function.linkage = Linkage.internal
         made = self._codegen._module_pass_manager()
         manager, *builder = made if isinstance(made, tuple) else [made]  # before Numba 0.62
+        if builder and not self.unrolls:
+            options = binding.create_pipeline_tuning_options(2)
+            options.loop_vectorization = True
+            options.loop_unrolling = options.loop_interleaving = False
+            builder = [binding.create_pass_builder(self._codegen._tm, options)]
+            (manager := builder[0].getModulePassManager()).add_refprune_pass()
         manager.run(self._final_module, *builder)
 
 

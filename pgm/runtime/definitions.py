@@ -8,6 +8,7 @@ class KernelSource(NamedTuple):
     function: Callable[..., Any]
     allocates: bool
     constant: int | None = None  # its first argument, if that is built in
+    unrolls: bool = True  # whether LLVM may, which doubles its time on a kernel of many loops
 
     @property
     def name(self) -> str:

@@ -13,7 +13,8 @@ One trap: Numba may discard a write through a tuple that the same function built
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
@@ -66,7 +67,7 @@ class Kernel(Generic[P, R]):
         self.source, self.compile_seconds = source, compile_seconds
         self.files = KernelCache(source)
         self._has_fixed_types, self._python = has_fixed_types, uncompiled or source.function
-        self.seconds_spent = 0.0
+        self.seconds_spent = self.seconds_waited = 0.0
         self._is_cached: bool | None = None
         self.compiled: Callable[P, R] | None = None
         self.unchecked: Any = None  # the same, for arguments that are sure to have its types
@@ -95,9 +96,11 @@ class Kernel(Generic[P, R]):
         with DeferredSignals(), _loading:  # an import that is cut short cannot be done again
             if self.compiled or IS_DISABLED or not (may_compile or self.is_cached):
                 return
+            start = time.monotonic()
             from pgm.runtime import compiler
 
             dispatcher = compiler.load(self.source, self.files, self.compile_seconds, may_compile)
+            self.seconds_waited += time.monotonic() - start
             if dispatcher is None:
                 self._is_cached = False
                 return
@@ -119,6 +122,11 @@ class Kernel(Generic[P, R]):
 
 Kernels = Sequence[Kernel[..., Any]]
 _is_loaded = attrgetter("compiled")
+
+
+def seconds_waited() -> float:
+    """For kernels to compile or load, since the process began."""
+    return sum(each.seconds_waited for each in KERNELS)
 
 
 def pays(kernels: Kernels, seconds: float) -> bool:
@@ -197,9 +205,18 @@ def variants(
     *,
     allocates: bool = False,
     uncompiled: Callable[..., Any] | None = None,
+    rolled: Collection[int] = (),
 ) -> Callable[[Callable[Concatenate[int, P], R]], dict[int, Kernel[P, R]]]:
-    """As `kernel`, but one for each of these values of the first argument, which is built in."""
+    """As `kernel`, but one for each of these values of the first argument, which is built in.
+
+    The loops of the `rolled` ones are left as they are written.
+    """
     return lambda function: {
-        constant: Kernel(KernelSource(function, allocates, constant), seconds, False, uncompiled)
+        constant: Kernel(
+            KernelSource(function, allocates, constant, constant not in rolled),
+            seconds,
+            False,
+            uncompiled,
+        )
         for constant, seconds in compile_seconds.items()
     }

@@ -4,6 +4,7 @@ import json
 import math
 import pickle
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations, product
 
@@ -177,3 +178,16 @@ def test_on_the_command_line(run, capsys):
     assert main(f"uai m.uai --task MAR {options}".split()) == 0
     out, err = capsys.readouterr()
     assert len(out.split()) - 1 == len(err.split("standard errors:")[1].split()) == 28
+
+
+def test_a_wait_for_the_compiler_leaves_the_time_to_sample(monkeypatch):
+    def slowly(kernels, _):
+        time.sleep(0.4)
+        monkeypatch.setattr(kernels[0], "seconds_waited", kernels[0].seconds_waited + 0.4)
+
+    pgm.warm("approximate")
+    monkeypatch.setattr("pgm.inference.estimating.foresee", slowly)
+    start = time.monotonic()
+    with warnings.catch_warnings(action="ignore"):
+        MonteCarlo(grid(30, 30), time_limit=0.3).marginals()
+    assert time.monotonic() - start > 0.6

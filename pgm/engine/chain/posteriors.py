@@ -41,7 +41,7 @@ class Meeting(NamedTuple):
     mode: int
 
 
-@variants(for_each_unrolling(3.0, 2.7), allocates=True)
+@variants(for_each_unrolling(2.7, 2.5), allocates=True, rolled=[0])
 def meet(
     n_unrolled: int, meeting: Meeting, first: int, last: int, marginals: Floats, windows: Floats
 ) -> None:

@@ -102,7 +102,7 @@ class _Vectors(NamedTuple):
     terms: Floats  # of one sum of logs; or a gauge
 
 
-@variants(for_each_unrolling(3.4, 2.7), allocates=True)
+@variants(for_each_unrolling(4.4, 3.8), allocates=True, rolled=[0])
 def sum_sweep(n_labels: int, sweep: Sweep, stretch: Stretch, out: Messages, totals: Floats) -> None:
     """Pass messages over a stretch, adding each sequence's log Z to `totals`.
 
@@ -111,7 +111,7 @@ def sum_sweep(n_labels: int, sweep: Sweep, stretch: Stretch, out: Messages, tota
     _sweep(PLAIN_SUM, unrolled_sweep(sweep, n_labels), stretch, out, totals)
 
 
-@variants(for_each_unrolling(2.9, 2.5), allocates=True)
+@variants(for_each_unrolling(4.0, 3.5), allocates=True)
 def max_sweep(n_labels: int, sweep: Sweep, stretch: Stretch, out: Messages, totals: Floats) -> None:
     """As `sum_sweep`, with each sequence's best log score for a total."""
     _sweep(LOG_MAX, unrolled_sweep(sweep, n_labels), stretch, out, totals)
@@ -365,12 +365,12 @@ def _times_table(
             a = accumulate(semiring, load(out, j), splat(vector[i]), load(table, i * n + j))
             store(out, j, a)
     for i in range(n % 4, n, 4):
-        weights = vector[i], vector[i + 1], vector[i + 2], vector[i + 3]
+        w, x, y, z = vector[i], vector[i + 1], vector[i + 2], vector[i + 3]
         for j in range(0, n, WIDTH):
-            a = load(out, j)
-            for row in range(4):
-                a = accumulate(semiring, a, splat(weights[row]), load(table, (i + row) * n + j))
-            store(out, j, a)
+            a = accumulate(semiring, load(out, j), splat(w), load(table, i * n + j))
+            a = accumulate(semiring, a, splat(x), load(table, (i + 1) * n + j))
+            a = accumulate(semiring, a, splat(y), load(table, (i + 2) * n + j))
+            store(out, j, accumulate(semiring, a, splat(z), load(table, (i + 3) * n + j)))
 
 
 @helper()
