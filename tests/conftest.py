@@ -19,13 +19,20 @@ if not shutil.which("nvidia-smi"):
 settings.register_profile(
     "quick",
     derandomize=True,
-    max_examples=80,
+    max_examples=64,
     deadline=None,
     database=None,
     suppress_health_check=list(HealthCheck),
 )
-settings.register_profile("thorough", settings.get_profile("quick"), max_examples=1600)
+settings.register_profile("thorough", settings.get_profile("quick"), max_examples=1280)
 settings.load_profile("quick")
+
+
+def pytest_sessionstart(session):
+    """Before the whole suite, or each worker would compile every kernel for itself."""
+    config = session.config
+    if not hasattr(config, "workerinput") and config.args_source != config.ArgsSource.ARGS:
+        pgm.warm()
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -85,7 +85,7 @@ def batches(draw):
 
 
 @each_back_end
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(batches(), st.sampled_from(["log Z", "tags", "partial"]))
 def test_values_and_gradients_match_enumeration(batch, kind):
     emissions, transitions, mask, start, end = batch

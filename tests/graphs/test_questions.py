@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pgm
@@ -156,6 +156,7 @@ BOOLEAN = pgm.Semiring(
     ],
 )
 @given(cases(), st.data())
+@settings(max_examples=settings().max_examples // 3)  # for each semiring and each path
 def test_eliminate_in_any_semiring(semiring, combine, case, data):
     states = {name: case.states[name] for scope, _ in case.tables for name in scope}
     keep = data.draw(subsets(states, 3)) if states else []
