@@ -1,10 +1,10 @@
 """Checks on the numbers that users give, with messages that name the entry at fault."""
 
 import math
+import weakref
 import zlib
 from collections.abc import Sequence
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +18,28 @@ MOST_ENTRIES = 2**29  # of one Factor: 4 GB
 MOST_AXES = 64  # NumPy's limit
 
 _WORTH_SHARING = range(64, 2**20)  # entries
-_IN_USE: WeakValueDictionary[tuple[tuple[int, ...], int], Floats] = WeakValueDictionary()
+
+
+class _InUse(dict[tuple[tuple[int, ...], int], "weakref.ref[Floats]"]):
+    """A WeakValueDictionary runs Python as each table goes, and a Ctrl-C there would be lost."""
+
+    _room = 1024
+
+    def add(self, table: Floats) -> Floats:
+        """The table, or the one that has its shape and checksum."""
+        key = table.shape, zlib.crc32(table.data)
+        if (earlier := self.get(key)) and (known := earlier()) is not None:
+            return known
+        if len(self) >= self._room:
+            for old, reference in self.copy().items():
+                if reference() is None:
+                    self.pop(old, None)
+            self._room = 2 * len(self) + _InUse._room
+        self[key] = weakref.ref(table)
+        return table
+
+
+_IN_USE = _InUse()
 
 
 def checked_variables(variables: Variable | Sequence[Variable]) -> tuple[Variable, ...]:
@@ -74,7 +95,7 @@ def interned(table: Floats) -> Floats:
     table = frozen(table)
     if table.size not in _WORTH_SHARING:
         return table
-    known = _IN_USE.setdefault((table.shape, zlib.crc32(table.data)), table)
+    known = _IN_USE.add(table)
     return known if known is table or np.array_equal(known, table) else table
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -62,12 +61,10 @@ class _Prepared:
         return self._schedules[stopping]
 
 
-_PREPARED: WeakKeyDictionary[Network, _Prepared] = WeakKeyDictionary()
-
-
 def _prepared(network: Network) -> _Prepared:
-    if (prepared := _PREPARED.get(network)) is None:
-        prepared = _PREPARED[network] = _Prepared(network)
+    if network.for_propagation is None:
+        network.for_propagation = _Prepared(network)
+    prepared: _Prepared = network.for_propagation
     return prepared
 
 

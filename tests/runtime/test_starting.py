@@ -1,11 +1,13 @@
 """However and wherever a process starts, it answers."""
 
+import gc
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import pgm
@@ -52,6 +54,22 @@ def test_interrupts_at_random_moments():
         "from tests.interrupting import main; main(39)", PYTHONPATH=str(Path(__file__).parents[2])
     )
     assert int(printed(process).split()[0]) > 10
+
+
+def test_no_python_runs_as_a_result_goes():
+    """Ctrl-C would be discarded there."""
+    unary, calls = np.zeros((3000, 12)), []
+    mrf = pgm.MRF([pgm.Factor([pgm.Variable(name, 9) for name in "ab"], np.ones((9, 9)))])
+    results = [pgm.Chain(unary, unary[:12]).marginals(), pgm.LoopyBP(mrf).marginals(), mrf]
+    del mrf
+    gc.collect()
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
+    try:
+        results.clear()
+        gc.collect()
+    finally:
+        sys.setprofile(None)
+    assert not set(calls) & {"remove", "__call__"}
 
 
 def test_a_thread_that_outlives_the_main_one():

@@ -71,6 +71,7 @@ class Network:
     the `n_factors` tables.
     """
 
+    for_propagation: Any = None  # what loopy belief propagation keeps of it
     _latest_places: tuple[object, _Places | None] = None, None
 
     def __init__(self, model: Model | Snapshot) -> None:
@@ -140,6 +141,10 @@ class Network:
         for name in ("tables_with_zeros", "without_noisy_helpers", "with_modest_gates_written_out"):
             vars(other).pop(name, None)
         return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy may get other numbers."""
+        return {**vars(self), "for_propagation": None}
 
     def has_shape_of(self, other: "Network") -> bool:
         """Whether only their numbers differ."""
