@@ -208,6 +208,7 @@ def test_cases_in_another_encoding_than_their_model(run):
         run(f"fit Größe->Tür cases.csv --encoding cp1252 -o {model}")
         printed = run(f"query {model} Tür --rows cases.csv --encoding cp1252 --ignore Tür {more}")
         assert printed.splitlines()[1].startswith("groß,zu,0.5,0.5")
+    assert "no file left" in run("query m.json --encoding cp1252 --model-encoding utf-8", status=2)
 
 
 def test_a_workbook_is_named_as_one(run):

@@ -67,6 +67,9 @@ def add_model(parser: ArgumentParser) -> None:
 def load_model(arguments: Namespace) -> Any:
     """pgm writes JSON in UTF-8, so beside a file of cases `--encoding` is not for that."""
     has_cases = getattr(arguments, "rows", None) or getattr(arguments, "data", None)
+    has_others = any(getattr(arguments, name, None) for name in ("evidence", "query", "claims"))
+    if arguments.model_encoding and not (has_cases or has_others):
+        refuse(arguments, ["encoding"], "has no file left to read, beside --model-encoding")
     is_json = arguments.model.lower().removesuffix(".gz").endswith(".json")
     shared = None if has_cases and is_json else arguments.encoding
     return load(arguments.model, encoding=arguments.model_encoding or shared)

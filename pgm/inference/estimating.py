@@ -83,7 +83,9 @@ class Estimation:
             "this estimate",
             "or name fewer variables",
         )
-        folders = ("wide.sampling.", "wide.bounding.")[: 1 + (settings.seconds < math.inf)]
+        folders: tuple[str, ...] = ("wide.sampling.",)
+        if settings.seconds < math.inf:  # or the bound would compile in the trials' time
+            folders += ("wide.bounding.",)
         own = [each for each in KERNELS if each.source.name.startswith(folders)]
         foresee(own, EFFORT_SECONDS * self._effort)
         of_trials, of_rounds = np.random.SeedSequence(self._random.integers(2**63)).spawn(2)
